@@ -10,3 +10,4 @@ dependencies:
   - grpcio
   - protobuf
   - pytest
+  - transformers=5.17
