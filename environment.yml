@@ -16,6 +16,7 @@ dependencies:
   - libhwy=1.4.0
   - cli11=2.7.2
   - nlohmann_json=3.12.0
+  - yaml-cpp=0.8.0
   - openssl=3.6
   - gtest=1.17.0
   - gmock=1.17.0

@@ -22,6 +22,7 @@ _LIBRARIES = {
     "openssl": (["openssl"], []),
     "prometheus": (["prometheus-cpp-pull"], []),
     "protobuf": (["protobuf"], []),
+    "yaml": (["yaml-cpp"], []),
 }
 
 _PROGRAMS = ["grpc_cpp_plugin", "protoc"]
