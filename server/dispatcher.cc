@@ -137,7 +137,11 @@ grpc::Status Dispatcher::Conclude(
 LaneSupervisor::LaneSupervisor(Dispatcher& dispatcher, Lane lane,
                                const grpc::CallbackServerContext& context,
                                MemoryPool::Lease* lease)
-    : dispatcher_(dispatcher), lane_(lane), context_(context), lease_(lease) {}
+    : dispatcher_(dispatcher),
+      lane_(lane),
+      context_(context),
+      lease_(lease),
+      least_lease_(lease == nullptr ? 0 : lease->bytes()) {}
 
 absl::Status LaneSupervisor::Outgrow() {
   outgrown_ = true;
@@ -152,20 +156,32 @@ absl::Status LaneSupervisor::Allow(int64_t work) {
 }
 
 absl::Status LaneSupervisor::Grant(int64_t bytes) {
-  granted_ = SaturatingAdd(granted_, bytes);
-  if (granted_ > CeilingsOf(lane_).memory) return Outgrow();
-  if (lease_ == nullptr || granted_ <= lease_->bytes()) return absl::OkStatus();
+  const int64_t total = SaturatingAdd(granted_, bytes);
+  MP_RETURN_IF_ERROR(Hold(total));
+  granted_ = total;
+  return absl::OkStatus();
+}
+
+void LaneSupervisor::Release(int64_t bytes) {
+  granted_ -= bytes;
+  if (lease_ == nullptr) return;
+  lease_->ShrinkTo(std::max(granted_ + kLeaseStep, least_lease_));
+}
+
+absl::Status LaneSupervisor::Hold(int64_t bytes) {
+  if (bytes > CeilingsOf(lane_).memory) return Outgrow();
+  if (lease_ == nullptr || bytes <= lease_->bytes()) return absl::OkStatus();
   // An eighth of the pool is kept for light calls.
   const int64_t capacity = dispatcher_.memory().capacity();
   const int64_t ceiling =
       lane_ == Lane::kLight ? capacity : capacity - capacity / 8;
-  if (granted_ > ceiling) {
+  if (bytes > ceiling) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the call needs at least ", FormatBytes(granted_),
+        absl::StrCat("the call needs at least ", FormatBytes(bytes),
                      " of memory, and one call may have ", FormatBytes(ceiling),
                      " (--memory-limit)"));
   }
-  if (lease_->GrowTo(std::min(granted_ + kLeaseStep, ceiling), ceiling)) {
+  if (lease_->GrowTo(std::min(bytes + kLeaseStep, ceiling), ceiling)) {
     return absl::OkStatus();
   }
   return dispatcher_.Refuse(

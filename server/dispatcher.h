@@ -78,17 +78,21 @@ class LaneSupervisor : public Budget::Supervisor {
 
   absl::Status Allow(int64_t work) override;
   absl::Status Grant(int64_t bytes) override;
+  void Release(int64_t bytes) override;
 
   // The run was stopped so that it can start again in the next lane.
   bool outgrown() const { return outgrown_; }
 
  private:
   absl::Status Outgrow();
+  absl::Status Hold(int64_t bytes);
 
   Dispatcher& dispatcher_;
   const Lane lane_;
   const grpc::CallbackServerContext& context_;
   MemoryPool::Lease* const lease_;
+  // What the call held before this run, for its request.
+  const int64_t least_lease_;
   int64_t granted_ = 0;
   bool outgrown_ = false;
 };

@@ -33,6 +33,34 @@ TEST(Budget, EndsAtTheWorkLimit) {
   EXPECT_THAT(budget.Spend(1), IsExhausted("--max-work"));
 }
 
+TEST(Budget, AScopeGivesBackWhatWasGrantedInIt) {
+  struct Pool : Budget::Supervisor {
+    absl::Status Allow(int64_t) override { return absl::OkStatus(); }
+    absl::Status Grant(int64_t bytes) override {
+      if (bytes > free) return absl::ResourceExhaustedError("full");
+      free -= bytes;
+      return absl::OkStatus();
+    }
+    void Release(int64_t bytes) override { free += bytes; }
+    int64_t free = 100;
+  } pool;
+  Budget budget({}, &pool);
+  ASSERT_TRUE(budget.Reserve(1, 10).ok());
+  for (int turn = 0; turn < 3; ++turn) {
+    const Budget::Scope outer(budget);
+    ASSERT_TRUE(budget.Reserve(2, 30).ok());
+    {
+      const Budget::Scope inner(budget);
+      ASSERT_TRUE(budget.Reserve(1, 30).ok());
+      EXPECT_FALSE(budget.Reserve(1, 1).ok());
+    }
+    EXPECT_EQ(budget.reserved(), 70);
+    EXPECT_EQ(pool.free, 30);
+  }
+  EXPECT_EQ(budget.reserved(), 10);
+  EXPECT_EQ(pool.free, 90);
+}
+
 TEST(Factors, DivisorsEqualTrialOfAll) {
   Budget budget;
   for (int64_t n = 1; n < 400; ++n) {

@@ -12,4 +12,16 @@ absl::Status Budget::Expect(int64_t work) {
   return absl::OkStatus();
 }
 
+absl::Status Budget::Reserve(int64_t count, int64_t bytes_each) {
+  const int64_t bytes = SaturatingMul(count, bytes_each);
+  if (supervisor_ != nullptr) MP_RETURN_IF_ERROR(supervisor_->Grant(bytes));
+  reserved_ = SaturatingAdd(reserved_, bytes);
+  return absl::OkStatus();
+}
+
+void Budget::ReleaseDownTo(int64_t bytes) {
+  if (supervisor_ != nullptr) supervisor_->Release(reserved_ - bytes);
+  reserved_ = bytes;
+}
+
 }  // namespace meshplan

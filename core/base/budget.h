@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_BASE_BUDGET_H_
 #define MESHPLAN_CORE_BASE_BUDGET_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/status.h"
@@ -24,8 +25,26 @@ class Budget {
     virtual ~Supervisor() = default;
     // The call needs at least `work` steps in all.
     virtual absl::Status Allow(int64_t work) = 0;
-    // The call will hold `bytes` more until it ends.
+    // The call will hold `bytes` more, until it releases them or ends.
     virtual absl::Status Grant(int64_t bytes) = 0;
+    // The call has freed `bytes` of what it was granted.
+    virtual void Release(int64_t /*bytes*/) {}
+  };
+
+  // Gives back, when it ends, all that was reserved during its life. It is for
+  // the turn of a loop that frees its memory before the next turn. What
+  // outlives the scope must be reserved outside it.
+  class Scope {
+   public:
+    explicit Scope(Budget& budget)
+        : budget_(budget), reserved_before_(budget.reserved_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { budget_.ReleaseDownTo(reserved_before_); }
+
+   private:
+    Budget& budget_;
+    const int64_t reserved_before_;
   };
 
   // Steps between two questions to the supervisor.
@@ -36,6 +55,8 @@ class Budget {
 
   const Limits& limits() const { return limits_; }
   int64_t spent() const { return spent_; }
+  // Bytes that are reserved and not given back.
+  int64_t reserved() const { return reserved_; }
 
   absl::Status Spend(int64_t work) {
     spent_ = SaturatingAdd(spent_, work);
@@ -62,12 +83,11 @@ class Budget {
   absl::Status Expect(int64_t work);
 
   // Call it before allocating by a number that a caller chose.
-  absl::Status Reserve(int64_t count, int64_t bytes_each) {
-    if (supervisor_ == nullptr) return absl::OkStatus();
-    return supervisor_->Grant(SaturatingMul(count, bytes_each));
-  }
+  absl::Status Reserve(int64_t count, int64_t bytes_each);
 
  private:
+  void ReleaseDownTo(int64_t bytes);
+
   int64_t NextPoll() const {
     return std::min(SaturatingAdd(spent_, kPollInterval), limits_.work.value);
   }
@@ -75,6 +95,7 @@ class Budget {
   Limits limits_;
   Supervisor* supervisor_;
   int64_t spent_ = 0;
+  int64_t reserved_ = 0;
   int64_t next_poll_;
 };
 
