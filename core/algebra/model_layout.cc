@@ -1,6 +1,7 @@
 #include "core/algebra/model_layout.h"
 
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -58,8 +59,9 @@ absl::StatusOr<ModelLayout> ModelLayout::Create(const ModelDescription& model,
   Violations& violations = result.violations_;
   MP_ASSIGN_OR_RETURN(result.mesh_, Mesh::Check(model.axes, model.device_ids,
                                                 violations, budget));
-  LayoutDescription description = {
-      .tensor = {}, .rules = model.rules, .uneven = model.uneven};
+  LayoutDescription description;
+  description.rules = model.rules;
+  description.uneven = model.uneven;
   MP_RETURN_IF_ERROR(CheckLimits(description, budget.limits()));
   for (size_t i = 0; i < model.rules.size(); ++i) {
     MP_RETURN_IF_ERROR(budget.Spend(500 * model.rules[i].axes.size()));
@@ -70,7 +72,8 @@ absl::StatusOr<ModelLayout> ModelLayout::Create(const ModelDescription& model,
   absl::flat_hash_set<std::string_view> names;
   for (size_t i = 0; i < model.tensors.size(); ++i) {
     const NamedTensor& tensor = model.tensors[i];
-    MP_RETURN_IF_ERROR(budget.Spend(2000 + 30 * model.rules.size()));
+    MP_RETURN_IF_ERROR(budget.Spend(2000 + 30 * model.rules.size() +
+                                    200 * tensor.type.parts.size()));
     description.tensor = tensor.type;
     MP_ASSIGN_OR_RETURN(description.tensor.dim_names,
                         DimNamesFor(tensor, model.namings, budget));
@@ -86,7 +89,7 @@ absl::StatusOr<ModelLayout> ModelLayout::Create(const ModelDescription& model,
     } else {
       CheckLayoutOnFaultyMesh(model.axes, description, own);
     }
-    int64_t bytes = 600;
+    int64_t bytes = 700 + sizeof(DimPart) * tensor.type.parts.size();
     for (const std::string& name : entry.dim_names) {
       bytes += 128 + 2 * name.size();
     }
@@ -111,7 +114,9 @@ absl::StatusOr<ModelLayout> ModelLayout::Create(const ModelDescription& model,
 }
 
 void ModelLayout::AddUpBytes() {
-  std::map<std::pair<Shape, std::vector<AxisList>>, size_t> kinds;
+  std::map<std::tuple<Shape, std::vector<DimPart>, std::vector<AxisList>>,
+           size_t>
+      kinds;
   for (const Entry& entry : tensors_) {
     const Layout& layout = *entry.layout;
     if (layout.IsEven()) {
@@ -119,8 +124,12 @@ void ModelLayout::AddUpBytes() {
       continue;
     }
     const auto [kind, is_new] = kinds.try_emplace(
-        {layout.shape(), layout.sharding().split}, uneven_.size());
-    if (is_new) uneven_.push_back({layout});
+        {layout.shape(), layout.tensor().parts(), layout.sharding().split},
+        uneven_.size());
+    if (is_new) {
+      uneven_.push_back({layout});
+      work_per_device_ += 60 + 60 * std::ssize(layout.tensor().parts());
+    }
     uneven_[kind->second].bytes_per_element += layout.tensor().dtype().bytes();
   }
 }
@@ -128,7 +137,8 @@ void ModelLayout::AddUpBytes() {
 int64_t ModelLayout::BytesAt(int64_t position) const {
   int64_t bytes = even_bytes_;
   for (const UnevenKind& kind : uneven_) {
-    bytes += Volume(kind.layout.ShardAt(position)) * kind.bytes_per_element;
+    bytes += SaturatingProduct(kind.layout.ShapeAt(position)) *
+             kind.bytes_per_element;
   }
   return bytes;
 }

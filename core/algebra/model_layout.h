@@ -48,7 +48,7 @@ class ModelLayout {
   int64_t total_bytes() const { return total_bytes_; }
   int64_t BytesAt(int64_t position) const;
   // The steps of work in one BytesAt.
-  int64_t work_per_device() const { return 10 + 60 * uneven_.size(); }
+  int64_t work_per_device() const { return work_per_device_; }
 
  private:
   // Tensors that are cut alike, and unevenly.
@@ -65,6 +65,7 @@ class ModelLayout {
   std::vector<Entry> tensors_;
   int64_t total_bytes_ = 0;
   int64_t even_bytes_ = 0;
+  int64_t work_per_device_ = 10;
   std::vector<UnevenKind> uneven_;
 };
 

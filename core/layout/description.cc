@@ -71,7 +71,7 @@ Sharding ReadSharding(std::span<const Axis> axes,
   Sharding sharding = {std::vector<AxisList>(rank)};
   if (description.spec) {
     given.emplace_back("spec");
-    sharding = ReadSpec(*description.spec, axes, rank, violations);
+    sharding = ReadSpec(*description.spec, axes, tensor, violations);
   }
   if (description.placements) {
     given.emplace_back("placements");

@@ -1,6 +1,8 @@
 #include "core/layout/layout.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <utility>
 
 #include "core/base/status_macros.h"
@@ -10,38 +12,33 @@
 namespace meshplan {
 namespace {
 
-// The `index`th of `count` pieces of ceil(size / count).
-Range Piece(Range whole, int64_t count, int64_t index) {
-  const int64_t piece = CeilDiv(whole.size(), count);
-  const int64_t begin =
-      whole.begin + std::min(SaturatingMul(index, piece), whole.size());
-  return {begin, begin + std::min(piece, whole.end - begin)};
+bool HasCuts(const Sharding& sharding, int dim) {
+  return !sharding.cuts.empty() &&
+         std::ranges::any_of(sharding.split[dim], [&](int axis) {
+           return sharding.cuts.contains(axis);
+         });
 }
 
-void CheckDivides(std::span<const Axis> axes, const AxisList& split,
-                  const TensorDescription& tensor, int dim,
-                  Violations& violations) {
-  const int64_t size = tensor.shape[dim];
-  std::optional<int64_t> pieces = 1;
-  for (auto axis = split.begin(); axis != split.end(); ++axis) {
-    if (axes[*axis].size < 1 || !pieces) return;
-    if (std::find(split.begin(), axis, *axis) == axis) {
-      pieces = CheckedMul(*pieces, axes[*axis].size);
+// Gives each sharding one spelling, so that plain ones take the plain paths.
+void DropIdleCuts(const Mesh& mesh, const TensorType& tensor,
+                  Sharding& sharding) {
+  std::map<int, Cut> kept;
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    for (const int axis : sharding.split[dim]) {
+      if (!sharding.cuts.contains(axis) || mesh.size(axis) == 1) continue;
+      Cut cut = std::move(sharding.cuts[axis]);
+      const std::vector<int64_t> sizes = cut.Sizes();
+      if (std::ranges::adjacent_find(sizes, std::not_equal_to()) ==
+          sizes.end()) {
+        cut.bounds.clear();
+      }
+      if (!cut.IsPlain() || !tensor.PartsOf(dim).empty() ||
+          sharding.uneven == Uneven::kFlatCeil) {
+        kept[axis] = std::move(cut);
+      }
     }
   }
-  if (size < 0 || !pieces || size % *pieces == 0) return;
-  std::vector<Axis> used;
-  for (int axis : split) used.push_back(axes[axis]);
-  const int64_t below = size - size % *pieces;
-  const std::optional<int64_t> above = CheckedAdd(below, *pieces);
-  const std::string nearest = below > 0 && above
-                                  ? absl::StrCat(below, " or ", *above)
-                                  : absl::StrCat(above.value_or(below));
-  violations.Add("NOT_DIVISIBLE", Indexed("shape", dim),
-                 DescribeDim(dim, tensor.dim_names), " has size ", size,
-                 ", which does not divide into ", *pieces, " shards (",
-                 FormatAxes(used), "); use size ", nearest,
-                 ", or allow uneven shards");
+  sharding.cuts = std::move(kept);
 }
 
 }  // namespace
@@ -50,6 +47,13 @@ void CheckSharding(std::span<const Axis> axes, const TensorDescription& tensor,
                    const Sharding& sharding, std::string_view field,
                    Violations& violations) {
   std::vector<std::optional<int>> dim_of(axes.size());
+  std::optional<TensorType> type;
+  if (!tensor.parts.empty() || !sharding.cuts.empty()) {
+    Violations reported_elsewhere;
+    type = TensorType::Check(
+        {tensor.shape, "bool", tensor.dim_names, tensor.parts},
+        reported_elsewhere);
+  }
   for (int dim = 0; dim < std::ssize(sharding.split); ++dim) {
     for (int axis : sharding.split[dim]) {
       if (dim_of[axis]) {
@@ -60,7 +64,12 @@ void CheckSharding(std::span<const Axis> axes, const TensorDescription& tensor,
       }
       dim_of[axis] = dim;
     }
-    if (sharding.uneven == Uneven::kReject) {
+    if (HasCuts(sharding, dim) || (type && !type->PartsOf(dim).empty())) {
+      const auto is_sized = [&](int axis) { return axes[axis].size > 0; };
+      if (type && std::ranges::all_of(sharding.split[dim], is_sized)) {
+        DimCut(sharding, *type, dim).Check(axes, field, violations);
+      }
+    } else if (sharding.uneven == Uneven::kReject) {
       CheckDivides(axes, sharding.split[dim], tensor, dim, violations);
     }
   }
@@ -71,38 +80,6 @@ void CheckSharding(std::span<const Axis> axes, const TensorDescription& tensor,
                    DescribeDim(*dim_of[axis], tensor.dim_names),
                    "; it can do only one");
   }
-}
-
-Range CutDim(const Mesh& mesh, std::span<const int> axes, Uneven uneven,
-             int64_t size, int64_t position) {
-  Range range = {0, size};
-  if (uneven == Uneven::kNestedCeil) {
-    for (int axis : axes) {
-      range = Piece(range, mesh.size(axis), mesh.Coordinate(position, axis));
-    }
-    return range;
-  }
-  int64_t index = 0;
-  for (int axis : axes) {
-    index = index * mesh.size(axis) + mesh.Coordinate(position, axis);
-  }
-  return Piece(range, mesh.SizeOf(axes), index);
-}
-
-bool UnevenRulesAgree(const Mesh& mesh, std::span<const int> axes,
-                      int64_t size) {
-  if (axes.empty()) return true;
-  // Flat shards are full until the dim runs out. Nested ones are so if each cut
-  // gives the pieces that the flat rule would, or leaves all in the first.
-  const int64_t shard = CeilDiv(size, mesh.SizeOf(axes));
-  int64_t rest = size;
-  for (size_t i = 0; i < axes.size() && rest > 0; ++i) {
-    const int64_t nested = CeilDiv(rest, mesh.size(axes[i]));
-    const int64_t flat = SaturatingMul(shard, mesh.SizeOf(axes.subspan(i + 1)));
-    if (nested != std::min(flat, rest)) return false;
-    rest %= flat;
-  }
-  return true;
 }
 
 absl::StatusOr<Layout> Layout::Create(Mesh mesh, TensorType tensor,
@@ -118,13 +95,31 @@ absl::StatusOr<Layout> Layout::Create(Mesh mesh, TensorType tensor,
         "a sharding needs one list of the mesh's axes per dim");
   }
   Violations violations;
-  CheckSharding(mesh.axes(), {tensor.shape(), "", tensor.dim_names()}, sharding,
-                "spec", violations);
+  CheckSharding(mesh.axes(),
+                {tensor.shape(), "", tensor.dim_names(), tensor.parts()},
+                sharding, "spec", violations);
   MP_RETURN_IF_ERROR(violations.ToStatus());
   std::ranges::sort(sharding.partial);
   sharding.partial.erase(std::ranges::unique(sharding.partial).begin(),
                          sharding.partial.end());
-  return Layout(std::move(mesh), std::move(tensor), std::move(sharding));
+  std::erase_if(sharding.reductions, [&](const auto& entry) {
+    return entry.second == Reduction::kSum ||
+           !std::ranges::binary_search(sharding.partial, entry.first);
+  });
+  if (!sharding.cuts.empty()) DropIdleCuts(mesh, tensor, sharding);
+  Layout layout(std::move(mesh), std::move(tensor), std::move(sharding));
+  if (!layout.sharding_.cuts.empty() || !layout.tensor_.parts().empty()) {
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+      layout.profiles_.push_back(
+          layout.CutOf(dim).Check(layout.mesh_.axes(), "spec", violations));
+    }
+    MP_RETURN_IF_ERROR(violations.ToStatus());
+  }
+  return layout;
+}
+
+bool Layout::IsPlain() const {
+  return std::ranges::all_of(profiles_, &DimProfile::plain);
 }
 
 bool Layout::IsEven() const {
@@ -153,10 +148,51 @@ Box Layout::ShardAt(int64_t position) const {
   return box;
 }
 
+absl::StatusOr<Runs> Layout::RunsAt(int64_t position, int dim,
+                                    Budget& budget) const {
+  if (IsPlain(dim)) {
+    const Range range = RangeAt(position, dim);
+    return range.empty() ? Runs() : Runs{range};
+  }
+  const DimCut cut = CutOf(dim);
+  MP_RETURN_IF_ERROR(budget.limits().list_length.Check("boxes of a shard",
+                                                       cut.max_run_count()));
+  MP_RETURN_IF_ERROR(budget.Spend(
+      SaturatingMul(cut.max_run_count() + 4, 30 * std::ssize(split(dim)))));
+  return cut.RunsAt(mesh_, position);
+}
+
+absl::StatusOr<std::vector<Box>> Layout::BoxesAt(int64_t position,
+                                                 Budget& budget) const {
+  std::vector<Box> boxes = {Box()};
+  for (int dim = 0; dim < rank(); ++dim) {
+    MP_ASSIGN_OR_RETURN(const Runs runs, RunsAt(position, dim, budget));
+    const int64_t count = SaturatingMul(std::ssize(boxes), std::ssize(runs));
+    MP_RETURN_IF_ERROR(
+        budget.limits().list_length.Check("boxes of a shard", count));
+    MP_RETURN_IF_ERROR(budget.Reserve(count, 32 * int64_t{dim + 2}));
+    MP_RETURN_IF_ERROR(budget.Spend(60 * count));
+    for (const Box& outer : std::exchange(boxes, {})) {
+      for (const Range& run : runs) boxes.emplace_back(outer).push_back(run);
+    }
+  }
+  return boxes;
+}
+
+Shape Layout::ShapeAt(int64_t position) const {
+  Shape local(rank());
+  for (int dim = 0; dim < rank(); ++dim) {
+    local[dim] = IsPlain(dim) ? RangeAt(position, dim).size()
+                              : CutOf(dim).LengthAt(mesh_, position);
+  }
+  return local;
+}
+
 Shape Layout::LocalShape() const {
   Shape local(rank());
   for (int dim = 0; dim < rank(); ++dim) {
-    local[dim] = CeilDiv(shape()[dim], mesh_.SizeOf(split(dim)));
+    local[dim] = IsPlain(dim) ? CeilDiv(shape()[dim], mesh_.SizeOf(split(dim)))
+                              : profiles_[dim].max_length;
   }
   return local;
 }

@@ -7,26 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "absl/log/check.h"
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/violations.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/sharding.h"
 #include "core/mesh/mesh.h"
 #include "core/tensor/tensor_type.h"
 
 namespace meshplan {
-
-// How a dim is cut when its axes do not divide it.
-enum class Uneven {
-  kReject,
-  kNestedCeil,  // By ceil(n / k) once per axis, as in PyTorch.
-  kFlatCeil,    // Once, by the product of the axes, as in XLA.
-};
-
-// Which axes do what. Every other axis replicates.
-struct Sharding {
-  std::vector<AxisList> split;  // Per dim, major to minor.
-  AxisList partial = {};        // These hold summands.
-  Uneven uneven = Uneven::kReject;
-};
 
 // Adds the faults of `sharding`, whose axes were written in `field`. Sizes that
 // are themselves faulty are passed over.
@@ -34,16 +24,9 @@ void CheckSharding(std::span<const Axis> axes, const TensorDescription& tensor,
                    const Sharding& sharding, std::string_view field,
                    Violations& violations);
 
-// The indices that one device holds of a dim of `size` that `axes` split.
-Range CutDim(const Mesh& mesh, std::span<const int> axes, Uneven uneven,
-             int64_t size, int64_t position);
-
-// Whether the nested and the flat rule cut that dim alike.
-bool UnevenRulesAgree(const Mesh& mesh, std::span<const int> axes,
-                      int64_t size);
-
 // A valid placement of a tensor on a mesh. See description.h for making one
-// from a framework's notation.
+// from a framework's notation. A shard is the product of one set of indices for
+// each dim, so it may be several boxes.
 class Layout {
  public:
   // Faults are INVALID_ARGUMENT.
@@ -60,8 +43,16 @@ class Layout {
   const AxisList& partial() const { return sharding_.partial; }
   Uneven uneven() const { return sharding_.uneven; }
 
+  // Whether the dim's size, its axes and the uneven rule alone say how it is
+  // cut, into one range for each device.
+  bool IsPlain(int dim) const {
+    return profiles_.empty() || profiles_[dim].plain;
+  }
+  bool IsPlain() const;
+
   bool Divides(int dim) const {
-    return shape()[dim] % mesh_.SizeOf(split(dim)) == 0;
+    return profiles_.empty() ? shape()[dim] % mesh_.SizeOf(split(dim)) == 0
+                             : profiles_[dim].even;
   }
   bool IsEven() const;
 
@@ -69,12 +60,22 @@ class Layout {
   AxisList ReplicatedAxes() const;
   int64_t replica_count() const { return mesh_.SizeOf(ReplicatedAxes()); }
 
+  DimCut CutOf(int dim) const { return DimCut(sharding_, tensor_, dim); }
+  absl::StatusOr<Runs> RunsAt(int64_t position, int dim, Budget& budget) const;
+  // In the order of the local tensor. An empty shard has none.
+  absl::StatusOr<std::vector<Box>> BoxesAt(int64_t position,
+                                           Budget& budget) const;
+  // Of that device's local tensor.
+  Shape ShapeAt(int64_t position) const;
+
+  // These two are for plain dims only.
   Range RangeAt(int64_t position, int dim) const {
+    CHECK(IsPlain(dim));
     return CutDim(mesh_, split(dim), uneven(), shape()[dim], position);
   }
   Box ShardAt(int64_t position) const;
 
-  // Of the largest shard, which under both rules is the first.
+  // Of the largest shard. Without strided cuts or sizes it is the first.
   Shape LocalShape() const;
   int64_t LocalBytes() const;
 
@@ -87,6 +88,7 @@ class Layout {
   Mesh mesh_;
   TensorType tensor_;
   Sharding sharding_;
+  std::vector<DimProfile> profiles_;  // Per dim; none without cuts and parts.
 };
 
 }  // namespace meshplan

@@ -1,11 +1,15 @@
 #ifndef MESHPLAN_CORE_LAYOUT_SCANNER_H_
 #define MESHPLAN_CORE_LAYOUT_SCANNER_H_
 
+#include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "core/base/text.h"
 
 namespace meshplan {
@@ -72,6 +76,17 @@ class Scanner {
                                   : "','");
     }
     return absl::OkStatus();
+  }
+
+  absl::Status Number(int64_t& number) {
+    const Scanner start = *this;
+    return absl::SimpleAtoi(Word(), &number) ? absl::OkStatus()
+                                             : start.Expected("a number");
+  }
+
+  // Appends a list of them, up to `close`.
+  absl::Status Numbers(char close, std::vector<int64_t>& numbers) {
+    return List(close, [&] { return Number(numbers.emplace_back()); });
   }
 
   absl::Status Expected(std::string_view what) const {

@@ -13,15 +13,15 @@ namespace meshplan {
 
 // Reads a JAX spec, plain ("(dp, tp), None") or as pasted ("P(('dp', 'tp'),
 // None)"). Adds every fault to `violations`, and gives what could be read.
-Sharding ReadSpec(std::string_view text, std::span<const Axis> axes, int rank,
-                  Violations& violations);
+Sharding ReadSpec(std::string_view text, std::span<const Axis> axes,
+                  const TensorDescription& tensor, Violations& violations);
 
 // The canonical spec: one entry per dim, as in "(dp, tp), None".
 std::string FormatSpec(const Mesh& mesh, std::span<const AxisList> split);
 
-inline std::string FormatSpec(const Layout& layout) {
-  return FormatSpec(layout.mesh(), layout.sharding().split);
-}
+// The same, where an axis that does not cut plainly says how it does:
+// "(parts(tp), plain(dp)), strided(cp, 2), sizes(pp, 3, 5)".
+std::string FormatSpec(const Layout& layout);
 
 }  // namespace meshplan
 

@@ -1,15 +1,63 @@
 #include "core/tensor/tensor_type.h"
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/base/text.h"
 #include "core/tensor/dim_names.h"
 
 namespace meshplan {
+namespace {
+
+void CheckParts(const TensorDescription& tensor, Violations& violations) {
+  std::map<int, int64_t> totals;
+  for (size_t i = 0; i < tensor.parts.size(); ++i) {
+    const auto [dim, size, unit] = tensor.parts[i];
+    // Later sums would only repeat the fault.
+    if (dim < 0 || dim >= std::ssize(tensor.shape)) {
+      return violations.Add("BAD_PART", Indexed("parts", i), "shape ",
+                            FormatList(tensor.shape), " has no dim ", dim);
+    }
+    if (size < 0 || unit < 1 || size % unit != 0) {
+      return violations.Add("BAD_PART", Indexed("parts", i), "size ", size,
+                            " is not a whole number of units of ", unit);
+    }
+    totals[dim] = SaturatingAdd(totals[dim], size);
+  }
+  for (const auto [dim, total] : totals) {
+    if (total == tensor.shape[dim]) continue;
+    violations.Add("BAD_PART", "parts", "the parts of ",
+                   DescribeDim(dim, tensor.dim_names), " add up to ", total,
+                   ", but its size is ", tensor.shape[dim]);
+  }
+}
+
+}  // namespace
+
+TensorType::TensorType(const TensorDescription& description, DType dtype)
+    : shape_(description.shape),
+      dtype_(dtype),
+      dim_names_(description.dim_names),
+      parts_(description.parts) {
+  if (parts_.empty()) return;
+  std::erase_if(parts_, [&](const DimPart& part) {
+    return part.size == 0 || (part.size == shape_[part.dim] && part.unit == 1);
+  });
+  std::ranges::stable_sort(parts_, {}, &DimPart::dim);
+}
+
+std::span<const DimPart> TensorType::PartsOf(int dim) const {
+  return std::ranges::equal_range(parts_, dim, {}, &DimPart::dim);
+}
+
+TensorDescription TensorType::Description() const {
+  return {shape_, std::string(dtype_.name()), dim_names_, parts_};
+}
 
 std::optional<TensorType> TensorType::Check(
     const TensorDescription& description, Violations& violations) {
-  const auto& [shape, dtype_text, dim_names] = description;
+  const auto& [shape, dtype_text, dim_names, parts] = description;
   const size_t earlier = violations.size();
   const absl::StatusOr<DType> dtype = DType::Parse(dtype_text);
   if (!dtype.ok()) {
@@ -35,6 +83,7 @@ std::optional<TensorType> TensorType::Check(
                    " dims; give one per dim ('*' for no name), or none");
   }
   CheckDimNames(dim_names, "dim_names", violations);
+  if (!parts.empty()) CheckParts(description, violations);
   if (violations.size() > earlier) return std::nullopt;
   return TensorType(description, *dtype);
 }

@@ -26,15 +26,15 @@ absl::Status CheckMove(const TensorMove& move, const std::string& field) {
   }
   return InvalidArgument(field,
                          source.partial().empty() ? ".target" : ".source",
-                         ".partial_axes: a transfer does not add up summands; "
+                         ".partial_axes: a transfer does not reduce terms; "
                          "reduce them with PlanReshard first");
 }
 
 auto KeyOf(const Layout& layout, std::span<const int32_t> devices) {
   std::vector<int64_t> sizes;
   for (const Axis& axis : layout.mesh().axes()) sizes.push_back(axis.size);
-  return std::tuple(devices.data(), sizes, layout.sharding().split,
-                    layout.uneven());
+  return std::tuple(devices.data(), sizes, layout.sharding(),
+                    layout.tensor().parts());
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ absl::StatusOr<TransferProblem> TransferProblem::Create(
       budget.limits().list_length.Check("tensors", description.tensors.size()));
   TransferProblem problem;
   using SideKey = decltype(KeyOf(description.tensors[0].source, {}));
-  std::map<std::tuple<Shape, int, SideKey, SideKey>, size_t> kind_of;
+  std::map<std::tuple<Shape, int, SideKey, SideKey>, Range> kind_of;
   int64_t needed_bytes = 0;
   for (int32_t i = 0; i < std::ssize(description.tensors); ++i) {
     MP_RETURN_IF_ERROR(budget.Spend(1000));
@@ -65,19 +65,29 @@ absl::StatusOr<TransferProblem> TransferProblem::Create(
     MP_ASSIGN_OR_RETURN(const std::span<const int32_t> to,
                         problem.Number(target.mesh(), budget));
     const int element_bytes = source.tensor().dtype().bytes();
-    const auto [kind, is_new] = kind_of.try_emplace(
-        {source.shape(), element_bytes, KeyOf(source, from), KeyOf(target, to)},
-        problem.kinds_.size());
+    const auto [kind, is_new] =
+        kind_of.try_emplace({source.shape(), element_bytes, KeyOf(source, from),
+                             KeyOf(target, to)});
     if (is_new) {
       MP_RETURN_IF_ERROR(budget.Reserve(1, 1024));
-      MP_ASSIGN_OR_RETURN(Tiling source_tiling, Tiling::Create(source, budget));
-      MP_ASSIGN_OR_RETURN(Tiling target_tiling, Tiling::Create(target, budget));
-      problem.kinds_.push_back({{std::move(source_tiling), from},
-                                {std::move(target_tiling), to},
-                                element_bytes,
-                                {}});
+      MP_ASSIGN_OR_RETURN(auto blocks,
+                          Tiling::OfBlocks(source, target, budget));
+      kind->second.begin = std::ssize(problem.kinds_);
+      for (auto& [held, wanted] : blocks) {
+        problem.kinds_.push_back({{std::move(held), from},
+                                  {std::move(wanted), to},
+                                  element_bytes,
+                                  {}});
+      }
+      kind->second.end = std::ssize(problem.kinds_);
     }
-    problem.kinds_[kind->second].tensors.push_back(i);
+    if (const int64_t blocks = kind->second.size(); blocks > 1) {
+      MP_RETURN_IF_ERROR(budget.Reserve(blocks, 2 * sizeof(i)));
+      MP_RETURN_IF_ERROR(budget.Spend(10 * blocks));
+    }
+    for (int64_t k = kind->second.begin; k < kind->second.end; ++k) {
+      problem.kinds_[k].tensors.push_back(i);
+    }
   }
   MP_RETURN_IF_ERROR(problem.MarkDevices(description, budget));
   return problem;

@@ -27,7 +27,8 @@ struct TransferDescription {
 };
 
 // A valid transfer. Its devices are numbered densely, and its tensors are
-// grouped into kinds: a model has hundreds of layers, but few kinds.
+// grouped into kinds: a model has hundreds of layers, but few kinds. Where a
+// shard is several boxes, each block of Tiling::OfBlocks is a kind.
 class TransferProblem {
  public:
   struct Device {

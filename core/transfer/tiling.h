@@ -2,6 +2,7 @@
 #define MESHPLAN_CORE_TRANSFER_TILING_H_
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -12,11 +13,15 @@
 
 namespace meshplan {
 
-// A layout's distinct shards that are not empty, numbered row-major. They
-// partition the tensor, and each is held by one group of replicas.
+// The boxes that a layout's devices hold of one block of the tensor, numbered
+// row-major. They partition the block, each is held by one group of replicas,
+// and no device holds two.
 class Tiling {
  public:
-  static absl::StatusOr<Tiling> Create(const Layout& layout, Budget& budget);
+  // Cuts the tensor into blocks of which a device holds at most one box in each
+  // layout, and gives both tilings of each. Plain layouts make one block.
+  static absl::StatusOr<std::vector<std::pair<Tiling, Tiling>>> OfBlocks(
+      const Layout& source, const Layout& target, Budget& budget);
 
   int64_t tile_count() const { return tile_count_; }
   int64_t replica_count() const { return replica_offsets_.size(); }
@@ -49,6 +54,13 @@ class Tiling {
     Range range;
     int64_t position;
   };
+
+  static absl::StatusOr<Tiling> OfWholeTensor(const Layout& layout,
+                                              Budget& budget);
+  // The places where `dim` is cut into blocks, with both of its ends.
+  static std::vector<int64_t> BlockBounds(const Tiling& a, const Tiling& b,
+                                          size_t dim);
+  absl::StatusOr<Tiling> Within(const Box& block, Budget& budget) const;
 
   Range PiecesIn(size_t dim, Range range) const;
 

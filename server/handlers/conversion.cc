@@ -57,6 +57,17 @@ std::vector<Rule> ReadRules(const v1::Rules& rules) {
   return read;
 }
 
+std::vector<DimPart> ReadParts(
+    const google::protobuf::RepeatedPtrField<v1::DimPart>& parts) {
+  std::vector<DimPart> read;
+  read.reserve(parts.size());
+  for (const v1::DimPart& part : parts) {
+    read.push_back(
+        {part.dim(), part.size(), part.unit() == 0 ? 1 : part.unit()});
+  }
+  return read;
+}
+
 std::vector<NamedTensor> ReadTensors(
     const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tensors) {
   std::vector<NamedTensor> read;
@@ -64,7 +75,7 @@ std::vector<NamedTensor> ReadTensors(
   for (const v1::NamedTensor& tensor : tensors) {
     read.push_back({tensor.name(),
                     {ToVector(tensor.shape()), tensor.dtype(),
-                     ToVector(tensor.dim_names())},
+                     ToVector(tensor.dim_names()), ReadParts(tensor.parts())},
                     !tensor.frozen() && !tensor.no_gradient()});
   }
   return read;
@@ -74,7 +85,7 @@ absl::StatusOr<LayoutDescription> ReadDescription(const v1::Layout& layout,
                                                   Budget& budget) {
   LayoutDescription description = {
       .tensor = {ToVector(layout.shape()), layout.dtype(),
-                 ToVector(layout.dim_names())},
+                 ToVector(layout.dim_names()), ReadParts(layout.parts())},
       .partial_axes = ToVector(layout.partial_axes())};
   if (layout.has_spec()) description.spec = layout.spec();
   if (layout.has_placements()) description.placements = layout.placements();
@@ -131,13 +142,43 @@ void WriteMesh(const Mesh& mesh, v1::Mesh& out) {
   Fill(out.mutable_device_ids(), mesh.listed_ids());
 }
 
+void WriteParts(std::span<const DimPart> parts,
+                google::protobuf::RepeatedPtrField<v1::DimPart>& out) {
+  for (const DimPart& part : parts) {
+    v1::DimPart& written = *out.Add();
+    written.set_dim(part.dim);
+    written.set_size(part.size);
+    written.set_unit(part.unit);
+  }
+}
+
+void WriteTensor(const NamedTensor& tensor, v1::NamedTensor& out) {
+  out.set_name(tensor.name);
+  Fill(out.mutable_shape(), tensor.type.shape);
+  out.set_dtype(tensor.type.dtype);
+  Fill(out.mutable_dim_names(), tensor.type.dim_names);
+  WriteParts(tensor.type.parts, *out.mutable_parts());
+  out.set_frozen(!tensor.trained);
+}
+
+v1::Reduction WriteReduction(Reduction reduction) {
+  // Both enums list them in one order.
+  return static_cast<v1::Reduction>(v1::REDUCTION_SUM +
+                                    static_cast<int>(reduction));
+}
+
 void WriteLayout(const Layout& layout, v1::Layout& out) {
   WriteMesh(layout.mesh(), *out.mutable_mesh());
+  WriteLayoutWithoutMesh(layout, out);
+}
+
+void WriteLayoutWithoutMesh(const Layout& layout, v1::Layout& out) {
   Fill(out.mutable_shape(), layout.shape());
   out.set_dtype(layout.tensor().dtype().name());
   Fill(out.mutable_dim_names(), layout.tensor().dim_names());
   out.set_uneven(WriteUneven(layout.uneven()));
-  Fill(out.mutable_partial_axes(), layout.mesh().NamesOf(layout.partial()));
+  WriteParts(layout.tensor().parts(), *out.mutable_parts());
+  WritePartial(layout, out);
   out.set_spec(FormatSpec(layout));
 }
 

@@ -70,6 +70,8 @@ absl::StatusOr<Mesh> ReadMesh(const v1::Mesh& mesh, std::string_view prefix,
                               Budget& budget);
 absl::StatusOr<std::optional<Uneven>> ReadUneven(v1::Uneven uneven);
 std::vector<Rule> ReadRules(const v1::Rules& rules);
+std::vector<DimPart> ReadParts(
+    const google::protobuf::RepeatedPtrField<v1::DimPart>& parts);
 std::vector<NamedTensor> ReadTensors(
     const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tensors);
 
@@ -85,8 +87,24 @@ absl::StatusOr<Layout> ReadLayout(const v1::Layout& layout,
 
 v1::Uneven WriteUneven(Uneven uneven);
 void WriteMesh(const Mesh& mesh, v1::Mesh& out);
+void WriteParts(std::span<const DimPart> parts,
+                google::protobuf::RepeatedPtrField<v1::DimPart>& out);
+void WriteTensor(const NamedTensor& tensor, v1::NamedTensor& out);
+v1::Reduction WriteReduction(Reduction reduction);
+
+// For a message with `partial_axes` and `reductions`.
+template <typename Message>
+void WritePartial(const Layout& layout, Message& out) {
+  for (const int axis : layout.partial()) {
+    out.add_partial_axes(layout.mesh().name(axis));
+    if (layout.sharding().reductions.empty()) continue;
+    out.add_reductions(WriteReduction(layout.sharding().ReductionOf(axis)));
+  }
+}
+
 // With a canonical spec.
 void WriteLayout(const Layout& layout, v1::Layout& out);
+void WriteLayoutWithoutMesh(const Layout& layout, v1::Layout& out);
 void WriteViolation(const Violation& violation, v1::Violation& out);
 
 }  // namespace meshplan
