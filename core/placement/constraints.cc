@@ -7,12 +7,18 @@
 
 namespace meshplan {
 
-Constraints::Constraints(const Job& job, const Topology& topology, bool strict)
-    : topology_(topology), node_count_(job.cluster().node_count) {
+Constraints::Constraints(const Job& job, const Topology& topology,
+                         Demand demand)
+    : topology_(topology),
+      node_count_(job.cluster().node_count),
+      demand_(demand) {
   while (job_height_ < topology.top() && !Fits({job_height_, node_count_})) {
     ++job_height_;
   }
-  job_height_required_ = strict && job_height_ < topology.top();
+  if (demand != Demand::kNothing && job_height_ < topology.top()) {
+    required_height_ =
+        demand == Demand::kSmallestDomain ? job_height_ : topology.top() - 1;
+  }
   for (int height = 1; height < job_height_ && !slices_; ++height) {
     for (const AxisSpan span : SpansOf(job)) {
       const Slices slices = {height, NodesSpanned(job, span)};
@@ -27,7 +33,8 @@ Constraints::Constraints(const Job& job, const Topology& topology, bool strict)
 bool Constraints::Fits(Slices slices) const {
   if (const std::optional<int64_t> size =
           topology_.level(slices.height).domain_size) {
-    return slices.size <= *size;
+    if (slices.size > *size) return false;
+    if (topology_.node_count() < node_count_) return true;
   }
   int64_t count = 0;
   for (const Range domain : topology_.domains(slices.height)) {
@@ -41,9 +48,12 @@ std::vector<std::pair<std::string, std::string>> Constraints::KueueAnnotations()
   if (topology_.top() == 1) return {};
   // Kueue has no name for the whole cluster, but goes above a preferred level.
   std::vector<std::pair<std::string, std::string>> annotations = {
-      {job_height_required_ ? "kueue.x-k8s.io/podset-required-topology"
-                            : "kueue.x-k8s.io/podset-preferred-topology",
-       topology_.level(std::min(job_height_, topology_.top() - 1)).name}};
+      {required_height_ ? "kueue.x-k8s.io/podset-required-topology"
+                        : "kueue.x-k8s.io/podset-preferred-topology",
+       topology_
+           .level(required_height_.value_or(
+               std::min(job_height_, topology_.top() - 1)))
+           .name}};
   if (slices_) {
     annotations.emplace_back("kueue.x-k8s.io/podset-slice-required-topology",
                              topology_.level(slices_->height).name);
@@ -54,6 +64,7 @@ std::vector<std::pair<std::string, std::string>> Constraints::KueueAnnotations()
 }
 
 std::vector<std::string> Constraints::SlurmTreeOptions() const {
+  if (demand_ == Demand::kSmallestDomain) return {};
   std::vector<std::string> options = {absl::StrCat("--nodes=", node_count_)};
   if (const std::optional<int64_t> size = topology_.level(1).domain_size) {
     options.push_back(absl::StrCat("--switches=", CeilDiv(node_count_, *size)));
@@ -71,9 +82,13 @@ std::vector<std::string> Constraints::SlurmTreeOptions() const {
 
 std::vector<std::string> Constraints::SlurmBlockOptions() const {
   std::vector<std::string> options = {absl::StrCat("--nodes=", node_count_)};
-  if (!slices_) return options;
+  // Without a segment Slurm keeps a job in the smallest block size that holds
+  // it. Before 25.11 it never starts one whose segment is above the base block.
+  if (!slices_ || slices_->height > 1) return options;
   options.push_back(absl::StrCat("--segment=", slices_->size));
-  if (job_height_required_) options.emplace_back("--consolidate-segments");
+  if (demand_ == Demand::kSmallestDomain && required_height_) {
+    options.emplace_back("--consolidate-segments");
+  }
   return options;
 }
 

@@ -24,18 +24,26 @@ class Constraints {
     int64_t size;
   };
 
-  // With `strict`, the whole job must have one domain too, where it could.
-  Constraints(const Job& job, const Topology& topology, bool strict);
+  // What the whole job must have, where a domain is large enough for it.
+  enum class Demand {
+    kNothing,
+    kCoarsestDomain,  // Which keeps it off other fabrics.
+    kSmallestDomain,
+  };
+
+  Constraints(const Job& job, const Topology& topology, Demand demand);
 
   // The lowest at which one domain can hold the job; top() if none is known to.
   int job_height() const { return job_height_; }
-  bool job_height_required() const { return job_height_required_; }
+  // At which the job must have one domain.
+  std::optional<int> required_height() const { return required_height_; }
   // The longest that hold whole groups, on the lowest level where some fit.
   const std::optional<Slices>& slices() const { return slices_; }
 
   // For a pod template.
   std::vector<std::pair<std::string, std::string>> KueueAnnotations() const;
-  // For sbatch under topology/tree, and under topology/block.
+  // For sbatch under topology/tree, and under topology/block. A tree has no
+  // options for kSmallestDomain, because --switches lapses after a while.
   std::vector<std::string> SlurmTreeOptions() const;
   std::vector<std::string> SlurmBlockOptions() const;
 
@@ -44,8 +52,9 @@ class Constraints {
 
   const Topology& topology_;
   const int64_t node_count_;
+  const Demand demand_;
   int job_height_ = 1;
-  bool job_height_required_;
+  std::optional<int> required_height_;
   std::optional<Slices> slices_;
 };
 

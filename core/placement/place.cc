@@ -16,10 +16,12 @@ constexpr int kMaxExactSlots = 16;
 
 class Placer {
  public:
-  Placer(const Job& job, const Topology& topology, Judge& judge, Budget& budget)
+  Placer(const Job& job, const Topology& topology, Judge& judge, Budget& budget,
+         int64_t searches)
       : job_(job),
         topology_(topology),
         slots_(job.cluster().node_count),
+        searches_(searches),
         judge_(judge),
         budget_(budget) {}
 
@@ -39,11 +41,13 @@ class Placer {
     MP_ASSIGN_OR_RETURN(const Score ideal, judge_.ScoreOf({}));
     best_.optimal = !(ideal < best_.score);
     if (!best_.optimal && slots_ <= kMaxExactSlots) {
-      stop_ = budget_.spent() + kExactWork;
+      stop_ = budget_.spent() + kExactWork / searches_;
       used_.resize(topology_.domains(1).size());
       MP_RETURN_IF_ERROR(Extend());
       best_.optimal = budget_.spent() < stop_;
     }
+    best_.optimal &= std::ranges::all_of(
+        best_.order, [&](int node) { return topology_.located(node); });
     return std::move(best_);
   }
 
@@ -82,7 +86,7 @@ class Placer {
 
   absl::Status TryPackings(std::vector<TrafficAxis> axes) {
     const std::vector<SlotDigit> digits = DigitsOf(std::move(axes));
-    const int64_t stop = budget_.spent() + kPackingWork;
+    const int64_t stop = budget_.spent() + kPackingWork / searches_;
     // Without spare nodes, every digit takes all levels anyway.
     const int top = topology_.node_count() > slots_ ? topology_.top() : 1;
     std::vector<int> priority(digits.size());
@@ -133,6 +137,7 @@ class Placer {
   const Job& job_;
   const Topology& topology_;
   const int64_t slots_;
+  const int64_t searches_;
   Judge& judge_;
   Budget& budget_;
   Placement best_;
@@ -144,14 +149,14 @@ class Placer {
 }  // namespace
 
 absl::StatusOr<Placement> PlaceJob(const Job& job, const Topology& topology,
-                                   Budget& budget) {
+                                   Budget& budget, int64_t searches) {
   if (topology.node_count() < job.cluster().node_count) {
     return InvalidArgument("topology.nodes: ", topology.node_count(),
                            " are fewer than the job's ",
                            job.cluster().node_count);
   }
   MP_ASSIGN_OR_RETURN(Judge judge, Judge::Create(job, topology, budget));
-  return Placer(job, topology, judge, budget).Run();
+  return Placer(job, topology, judge, budget, searches).Run();
 }
 
 }  // namespace meshplan

@@ -12,14 +12,16 @@ struct Placement {
   NodeOrder order;
   Score score;
   Score given;           // Of the first nodes, in the order of the description.
-  bool optimal = false;  // No order has a better score.
+  bool optimal = false;  // No order is better, and the nodes' places are known.
 };
 
 // Chooses and orders the job's nodes. The result is never worse than the order
 // given, or than the nodes sorted by their paths. Up to 16 nodes, a search of
 // bounded work looks for the optimum. Too few nodes are INVALID_ARGUMENT.
+// A caller that tries several topologies gives their number as `searches`, and
+// they share the work of one.
 absl::StatusOr<Placement> PlaceJob(const Job& job, const Topology& topology,
-                                   Budget& budget);
+                                   Budget& budget, int64_t searches = 1);
 
 }  // namespace meshplan
 

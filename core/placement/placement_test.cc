@@ -173,7 +173,8 @@ TEST(ConstraintsTest, AsksOnlyForWhatFits) {
             .value();
     std::string text;
     for (const auto& [key, value] :
-         Constraints(job, tree, /*strict=*/true).KueueAnnotations()) {
+         Constraints(job, tree, Constraints::Demand::kSmallestDomain)
+             .KueueAnnotations()) {
       absl::StrAppend(&text, key.substr(22), "=", value, " ");
     }
     return text;
@@ -198,12 +199,14 @@ TEST(ConstraintsTest, CountsTheNodesThatThereAre) {
       Make({{{"rack"}},
             {{"a", {"1"}}, {"b", {"1"}}, {"c", {"1"}}, {"d", {"2"}}}})
           .value();
-  EXPECT_THAT(Constraints(job, even, false).SlurmBlockOptions(),
-              ElementsAre("--nodes=4", "--segment=2"));
-  EXPECT_THAT(Constraints(job, odd, false).SlurmTreeOptions(),
-              ElementsAre("--nodes=4", "--switches=2"));
   EXPECT_THAT(
-      Constraints(job, odd, false).KueueAnnotations(),
+      Constraints(job, even, Constraints::Demand::kNothing).SlurmBlockOptions(),
+      ElementsAre("--nodes=4", "--segment=2"));
+  EXPECT_THAT(
+      Constraints(job, odd, Constraints::Demand::kNothing).SlurmTreeOptions(),
+      ElementsAre("--nodes=4", "--switches=2"));
+  EXPECT_THAT(
+      Constraints(job, odd, Constraints::Demand::kNothing).KueueAnnotations(),
       ElementsAre(Pair("kueue.x-k8s.io/podset-preferred-topology", "rack")));
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/arithmetic.h"
 #include "core/base/budget.h"
+#include "core/placement/devices.h"
 
 namespace meshplan {
 
@@ -27,7 +28,12 @@ struct Level {
 
 struct NodeDescription {
   std::string name;
-  std::vector<std::string> path = {};  // One domain for each level.
+  // One domain for each level. From a name such as "unknown" on, the node
+  // shares none.
+  std::vector<std::string> path = {};
+  Devices devices = {};
+  std::string fabric = {};       // No job has nodes of two.
+  std::string unavailable = {};  // Why no job may start; it then needs no path.
 };
 
 struct TopologyDescription {
@@ -53,6 +59,8 @@ class Topology {
 
   int node_count() const { return names_.size(); }
   const std::string& name(int node) const { return names_[node]; }
+  // Whether its place is known on every level.
+  bool located(int node) const { return located_[node]; }
   // The nodes in the order of the description.
   const std::vector<int>& given_order() const { return given_order_; }
 
@@ -77,6 +85,7 @@ class Topology {
 
   std::vector<Level> levels_;
   std::vector<std::string> names_;
+  std::vector<bool> located_;
   std::vector<int> given_order_;
   std::vector<std::vector<Range>> domains_;
   std::vector<std::vector<int>> domain_of_;

@@ -1,7 +1,7 @@
 #include "server/handlers/place.h"
 
 #include "core/placement/constraints.h"
-#include "core/placement/place.h"
+#include "core/placement/decision.h"
 #include "server/handlers/conversion.h"
 #include "server/handlers/job_reading.h"
 #include "server/handlers/job_writing.h"
@@ -9,8 +9,8 @@
 namespace meshplan::handlers {
 namespace {
 
-absl::StatusOr<Topology> ReadTopology(const v1::Topology& topology,
-                                      Budget& budget) {
+absl::StatusOr<TopologyDescription> ReadTopology(const v1::Topology& topology,
+                                                 Budget& budget) {
   MP_RETURN_IF_ERROR(budget.Reserve(topology.SpaceUsedLong(), 2));
   TopologyDescription description;
   for (const v1::Level& level : topology.levels()) {
@@ -22,24 +22,32 @@ absl::StatusOr<Topology> ReadTopology(const v1::Topology& topology,
   }
   for (const v1::Node& node : topology.nodes()) {
     MP_RETURN_IF_ERROR(budget.Spend(100 + int64_t{20} * node.path_size()));
-    description.nodes.push_back({node.name(), ToVector(node.path())});
+    const v1::Devices& devices = node.devices();
+    description.nodes.push_back(
+        {node.name(),
+         ToVector(node.path()),
+         {devices.product(), IfSet(devices.has_count(), devices.count()),
+          IfSet(devices.has_memory_bytes(), devices.memory_bytes()),
+          devices.shared()},
+         node.fabric(),
+         node.unavailable()});
   }
   description.cluster_slowdown =
       IfSet(topology.has_cluster_slowdown(), topology.cluster_slowdown());
-  return Topology::Create(description, budget);
+  return description;
 }
 
-void WriteConstraints(const Job& job, const Topology& topology, bool strict,
-                      v1::Constraints& out) {
-  const Constraints constraints(job, topology, strict);
+void WriteConstraints(const Job& job, const Topology& topology,
+                      Constraints::Demand demanded, v1::Constraints& out) {
+  const Constraints constraints(job, topology, demanded);
   const auto demand = [&](int height, v1::NetworkTopology& network) {
     network.set_mode("hard");
     network.set_highest_tier_allowed(*topology.level(height).tier);
   };
   out.set_job_level(topology.level(constraints.job_height()).name);
   out.mutable_volcano_network_topology()->set_mode("soft");
-  if (constraints.job_height_required()) {
-    demand(constraints.job_height(), *out.mutable_volcano_network_topology());
+  if (const std::optional<int> height = constraints.required_height()) {
+    demand(*height, *out.mutable_volcano_network_topology());
   }
   if (constraints.slices()) {
     const auto [height, size] = *constraints.slices();
@@ -60,8 +68,7 @@ void WriteConstraints(const Job& job, const Topology& topology, bool strict,
 }
 
 void WriteCrossings(const Job& job, const Topology& topology,
-                    const Placement& placement,
-                    v1::PlaceJobResponse& response) {
+                    const Decision& decision, v1::PlaceJobResponse& response) {
   const PerAxis<const char*> names = {
       "tp",
       "cp",
@@ -75,9 +82,9 @@ void WriteCrossings(const Job& job, const Topology& topology,
     if (spans[axis].size == 1) continue;
     v1::Crossing& crossing = *response.add_crossings();
     crossing.set_axis(names[axis]);
-    crossing.set_level(topology.level(placement.score.heights[axis]).name);
+    crossing.set_level(topology.level(decision.score.heights[axis]).name);
     crossing.set_level_as_given(
-        topology.level(placement.given.heights[axis]).name);
+        topology.level(decision.given.heights[axis]).name);
   }
 }
 
@@ -86,36 +93,40 @@ void WriteCrossings(const Job& job, const Topology& topology,
 absl::Status PlaceJob(const v1::PlaceJobRequest& request, Call& call,
                       v1::PlaceJobResponse& response) {
   MP_ASSIGN_OR_RETURN(const Job job, ReadPlan(request.plan(), call.budget));
-  MP_ASSIGN_OR_RETURN(const Topology topology,
+  MP_ASSIGN_OR_RETURN(TopologyDescription description,
                       ReadTopology(request.topology(), call.budget));
-  if (topology.top() > 1) {
-    WriteConstraints(job, topology, request.strict(),
+  MP_ASSIGN_OR_RETURN(
+      const Decision decision,
+      DecidePlacement(job, std::move(description),
+                      {request.strict(), request.device_product()},
+                      call.budget));
+  for (const auto& [reason, nodes] : decision.left_out.groups()) {
+    v1::LeftOut& left_out = *response.add_left_out();
+    left_out.set_reason(reason);
+    Fill(left_out.mutable_nodes(), nodes);
+  }
+  if (decision.refusal) {
+    response.mutable_refusal()->set_code(decision.refusal->code);
+    response.mutable_refusal()->set_message(decision.refusal->message);
+  }
+  response.set_missing_node_count(decision.missing_node_count);
+  if (!decision.fabric) return absl::OkStatus();
+  if (decision.fabric->top() > 1) {
+    WriteConstraints(job, *decision.fabric, decision.demand,
                      *response.mutable_constraints());
   }
-  if (topology.node_count() < job.cluster().node_count) {
-    response.set_missing_node_count(job.cluster().node_count -
-                                    topology.node_count());
-    return absl::OkStatus();
-  }
-  MP_ASSIGN_OR_RETURN(const Placement placement,
-                      PlaceJob(job, topology, call.budget));
-  response.set_step_seconds(placement.score.step_seconds);
-  response.set_step_seconds_as_given(placement.given.step_seconds);
-  response.set_optimal(placement.optimal);
-  WriteCrossings(job, topology, placement, response);
+  if (decision.nodes.empty()) return absl::OkStatus();
+  response.set_step_seconds(decision.score.step_seconds);
+  response.set_step_seconds_as_given(decision.given.step_seconds);
+  response.set_optimal(decision.optimal);
+  WriteCrossings(job, *decision.fabric, decision, response);
 
   v1::Plan& plan = *response.mutable_plan();
   MP_ASSIGN_OR_RETURN(const Estimate estimate,
-                      EstimateJob(job, placement.score.reach, call.budget));
+                      EstimateJob(job, decision.score.reach, call.budget));
   MP_RETURN_IF_ERROR(WritePlan(job, estimate, call.budget, plan));
-  std::vector<bool> used(topology.node_count());
-  for (const int node : placement.order) {
-    used[node] = true;
-    plan.add_nodes(topology.name(node));
-  }
-  for (const int node : topology.given_order()) {
-    if (!used[node]) plan.add_idle_nodes(topology.name(node));
-  }
+  Fill(plan.mutable_nodes(), decision.nodes);
+  Fill(plan.mutable_idle_nodes(), decision.idle_nodes);
   *response.mutable_nodes() = plan.nodes();
   return absl::OkStatus();
 }
