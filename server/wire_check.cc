@@ -22,6 +22,13 @@ constexpr int64_t kBytesPerNumber = 20;
 constexpr int64_t kBytesPerString = 96;
 constexpr int64_t kBytesPerField = 40;
 
+// A plan's inputs are what EstimateJob takes. All else in it was computed.
+bool IsInputOfPlan(const FieldDescriptor& field) {
+  return field.file()
+             ->FindMessageTypeByName("EstimateJobRequest")
+             ->FindFieldByName(field.name()) != nullptr;
+}
+
 class Walker {
  public:
   Walker(CodedInputStream& input, Budget& budget)
@@ -30,7 +37,8 @@ class Walker {
   int64_t memory() const { return memory_; }
 
   // No request type contains itself, so the depth is bounded.
-  absl::Status Walk(const Descriptor& type, int length) {
+  absl::Status Walk(const Descriptor& type, int length, bool in_output) {
+    const bool is_plan = type.full_name() == "meshplan.v1.Plan";
     memory_ += kBytesPerField * (type.field_count() + 1);
     absl::InlinedVector<int64_t, 16> counts(type.field_count());
     const CodedInputStream::Limit outer = input_.PushLimit(length);
@@ -39,13 +47,20 @@ class Walker {
       const uint32_t tag = input_.ReadTag();
       if (tag < 8) return Malformed(type);
       const FieldDescriptor* field = type.FindFieldByNumber(tag >> 3);
+      const bool output =
+          in_output ||
+          (is_plan && (field == nullptr || !IsInputOfPlan(*field)));
+      if (field == nullptr && output) {
+        MP_RETURN_IF_ERROR(SkipUnknown(type, tag));
+        continue;
+      }
       if (field == nullptr) {
         return InvalidArgument("cannot parse the request: ", type.name(),
                                " has no field number ", tag >> 3,
                                "; is the client newer than the server?");
       }
       int64_t& count = counts[field->index()];
-      MP_RETURN_IF_ERROR(WalkField(*field, tag & 7, count));
+      MP_RETURN_IF_ERROR(WalkField(*field, tag & 7, output, count));
       MP_RETURN_IF_ERROR(
           budget_.limits().list_length.Check(field->name(), count));
     }
@@ -59,9 +74,21 @@ class Walker {
                            type.name());
   }
 
+  // The parser will keep it, as an unknown field.
+  absl::Status SkipUnknown(const Descriptor& type, uint32_t tag) {
+    const int start = input_.CurrentPosition();
+    if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP ||
+        !Wire::SkipField(&input_, tag)) {
+      return Malformed(type);
+    }
+    memory_ +=
+        kBytesPerString + int64_t{3} * (input_.CurrentPosition() - start);
+    return absl::OkStatus();
+  }
+
   // Adds the items that it passes to `count`.
   absl::Status WalkField(const FieldDescriptor& field, int wire_type,
-                         int64_t& count) {
+                         bool output, int64_t& count) {
     const Wire::WireType scalar =
         Wire::WireTypeForFieldType(static_cast<Wire::FieldType>(field.type()));
     const bool delimited = wire_type == Wire::WIRETYPE_LENGTH_DELIMITED;
@@ -82,7 +109,7 @@ class Walker {
     }
     const int length = value;
     if (field.message_type() != nullptr) {
-      return Walk(*field.message_type(), length);
+      return Walk(*field.message_type(), length, output);
     }
     if (scalar == Wire::WIRETYPE_VARINT) {
       return WalkPacked(field, length, count);
@@ -129,7 +156,7 @@ absl::StatusOr<int64_t> CheckWireFormat(
     int length, Budget& budget) {
   CodedInputStream input(&bytes);
   Walker walker(input, budget);
-  MP_RETURN_IF_ERROR(walker.Walk(type, length));
+  MP_RETURN_IF_ERROR(walker.Walk(type, length, /*in_output=*/false));
   return walker.memory();
 }
 

@@ -14,6 +14,8 @@ namespace meshplan {
 // on the memory that parsing and converting it will take, which can be a
 // hundred times its length. Malformed bytes are INVALID_ARGUMENT. So is a field
 // that this release does not know: to ignore it would answer another question.
+// Only the outputs of a Plan may have such fields, since a newer replica may
+// have written it.
 absl::StatusOr<int64_t> CheckWireFormat(
     const google::protobuf::Descriptor& type,
     google::protobuf::io::ZeroCopyInputStream& bytes, int length,

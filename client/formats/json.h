@@ -9,7 +9,8 @@
 
 namespace meshplan {
 
-// Proto3 JSON. An unknown field is INVALID_ARGUMENT.
+// Proto3 JSON. An unknown field is INVALID_ARGUMENT, except among the outputs
+// of a Plan, which a newer release may have written.
 absl::Status FromJson(std::string_view text,
                       google::protobuf::Message& message);
 
