@@ -28,6 +28,42 @@ std::string_view WithoutBrackets(std::string_view text) {
   return text;
 }
 
+// "1,234", "1,234.5" or "1,234KiB", if `separator` is a comma.
+bool IsGroupedNumber(std::string_view text, char separator) {
+  text = text.substr(0, std::ranges::find_if(text, [](char c) {
+                          return c == '.' || absl::ascii_isalpha(c);
+                        }) - text.begin());
+  absl::ConsumePrefix(&text, "-");
+  bool first = true;
+  for (const std::string_view group : absl::StrSplit(text, separator)) {
+    const bool sized =
+        std::exchange(first, false)
+            ? !group.empty() && group.size() <= 3 && group[0] != '0'
+            : group.size() == 3;
+    if (!sized || !std::ranges::all_of(group, absl::ascii_isdigit))
+      return false;
+  }
+  return true;
+}
+
+// If `parts` would already be a list, and each `separator` within them could
+// mark thousands, then nothing tells whether it does.
+absl::Status CheckNotGrouped(const std::vector<std::string_view>& parts,
+                             char separator) {
+  std::string_view example;
+  for (std::string_view part : parts) {
+    part = absl::StripSuffix(absl::StripAsciiWhitespace(part), ",");
+    if (!absl::StrContains(part, separator)) continue;
+    if (!IsGroupedNumber(part, separator)) return absl::OkStatus();
+    if (example.empty()) example = part;
+  }
+  if (parts.size() < 2 || example.empty()) return absl::OkStatus();
+  return InvalidArgument(
+      Quote(example),
+      " is ambiguous: one number with a thousands separator, or several; leave "
+      "separators out, or write a comma and a space between numbers");
+}
+
 // Items of the form NAME=VALUE or NAME:VALUE.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParsePairs(
     std::string_view text, std::string_view example) {
@@ -63,6 +99,12 @@ absl::StatusOr<std::vector<std::string>> ParseList(std::string_view text) {
       absl::StripSuffix(WithoutBrackets(text), ","), {{"'", ""}, {"\"", ""}});
   std::vector<std::string> items;
   if (bare.empty()) return items;
+  MP_RETURN_IF_ERROR(CheckNotGrouped(
+      absl::StrSplit(bare, absl::ByAnyChar(" \t\r\n;"), absl::SkipEmpty()),
+      ','));
+  MP_RETURN_IF_ERROR(CheckNotGrouped(
+      absl::StrSplit(bare, absl::ByAnyChar("\r\n"), absl::SkipWhitespace()),
+      ' '));
   for (std::string_view part : absl::StrSplit(bare, ',')) {
     const size_t earlier = items.size();
     for (std::string_view item :

@@ -15,6 +15,7 @@ namespace meshplan {
 // What people type after a flag.
 
 // "a,b", "a b", "['a', 'b']" or one item a line. A missing item is an error.
+// So are lines such as "1,234", which may hold one number or two.
 absl::StatusOr<std::vector<std::string>> ParseList(std::string_view text);
 
 // Decimal; "1_000" as in Python, and sizes such as "80GiB" or "2Gi".

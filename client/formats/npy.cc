@@ -1,6 +1,9 @@
 #include "client/formats/npy.h"
 
 #include <algorithm>
+#include <cstring>
+#include <iterator>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -42,24 +45,52 @@ absl::StatusOr<Shape> ReadShape(std::string_view text) {
   return shape;
 }
 
+// Of either byte order.
 absl::StatusOr<std::string> ReadDtype(std::string_view text,
                                       std::string_view raw_dtype) {
   if (!text.starts_with('\'') && !text.starts_with('"')) {
     return InvalidArgument(
         "the array has no plain dtype; save one array of numbers");
   }
-  const std::string_view code = text.substr(1, text.find(text[0], 1) - 1);
-  if (code.starts_with('>')) {
-    return InvalidArgument(
-        "the array is big-endian; save a.astype(a.dtype.newbyteorder('<'))");
-  }
-  if (!code.ends_with("V2")) return std::string(code.empty() ? "none" : code);
+  std::string code(text.substr(1, text.find(text[0], 1) - 1));
+  if (code.starts_with('>')) code[0] = '<';
+  if (!code.ends_with("V2")) return code.empty() ? "none" : code;
   if (raw_dtype.empty()) {
     return InvalidArgument(
         "the array has 2-byte elements of no dtype; if they are bfloat16, give "
         "--dtype bfloat16");
   }
   return std::string(raw_dtype);
+}
+
+// The first dim is contiguous in `data` and the last in the result, so those
+// two are copied in bands of rows, which use every cache line that they touch.
+std::string ToRowMajor(std::string_view data, const Shape& shape,
+                       int64_t width) {
+  constexpr int64_t kBand = 32;
+  const int64_t rows = shape.front();
+  const int64_t columns = shape.back();
+  const int64_t planes = std::ssize(data) / width / rows / columns;
+  std::string result(data.size(), 0);
+  for (int64_t from_plane = 0; from_plane < planes; ++from_plane) {
+    int64_t to_plane = 0;
+    int64_t rest = from_plane;
+    for (size_t dim = 1; dim + 1 < shape.size(); ++dim) {
+      to_plane = to_plane * shape[dim] + rest % shape[dim];
+      rest /= shape[dim];
+    }
+    for (int64_t top = 0; top < rows; top += kBand) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = top; row < std::min(top + kBand, rows); ++row) {
+          std::memcpy(
+              &result[((row * planes + to_plane) * columns + column) * width],
+              &data[((column * planes + from_plane) * rows + row) * width],
+              width);
+        }
+      }
+    }
+  }
+  return result;
 }
 
 }  // namespace
@@ -95,17 +126,33 @@ absl::StatusOr<NpyArray> ParseNpy(std::string_view file,
                       ReadDtype(After(header, "descr"), raw_dtype));
   MP_ASSIGN_OR_RETURN(const TensorType type,
                       TensorType::Create({shape, dtype}));
-  if (!After(header, "fortran_order").starts_with("False") &&
-      std::ranges::count_if(shape, [](int64_t size) { return size > 1; }) > 1) {
+  const std::string_view order = After(header, "fortran_order");
+  if (!order.starts_with("False") && !order.starts_with("True")) {
     return InvalidArgument(
-        "the array is in Fortran order; save numpy.ascontiguousarray(a)");
+        "the .npy header has no fortran_order that can be read");
   }
   if (std::ssize(file) != type.bytes()) {
     return InvalidArgument("has ", file.size(), " bytes of data, but ",
                            type.dtype().name(), " ", FormatList(shape),
                            " needs ", type.bytes());
   }
-  return NpyArray{type, file};
+  Shape long_dims;
+  std::ranges::copy_if(shape, std::back_inserter(long_dims),
+                       [](int64_t size) { return size > 1; });
+  const bool transposed = order.starts_with("True") && long_dims.size() > 1;
+  const bool big_endian = After(header, "descr")[1] == '>';
+  if (file.empty() || !(transposed || big_endian)) return NpyArray{type, file};
+  const int64_t width = type.dtype().bytes();
+  const auto data = std::make_shared<std::string>(
+      transposed ? ToRowMajor(file, long_dims, width) : std::string(file));
+  if (big_endian) {
+    const int64_t part =
+        type.dtype().name().starts_with("complex") ? width / 2 : width;
+    for (auto at = data->begin(); at != data->end(); at += part) {
+      std::reverse(at, at + part);
+    }
+  }
+  return NpyArray{type, *data, data};
 }
 
 std::string NpyHeader(const TensorType& type) {

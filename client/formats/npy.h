@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CLIENT_FORMATS_NPY_H_
 #define MESHPLAN_CLIENT_FORMATS_NPY_H_
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@ namespace meshplan {
 struct NpyArray {
   TensorType type;
   std::string_view data;  // Row-major and little-endian.
+  // Holds `data` if the file has it in another order.
+  std::shared_ptr<const std::string> converted = nullptr;
 };
 
 // Reads a whole .npy file, of version 1 to 3. NumPy saves bfloat16 as two bytes
