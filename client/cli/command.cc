@@ -147,6 +147,15 @@ absl::StatusOr<Action> Command::Parse(int argc, char** argv) {
   return InvalidArgument("name a command");
 }
 
+std::optional<std::string> Command::Given(const std::string& flag) const {
+  for (const CLI::App* chosen : parser_->app->get_subcommands()) {
+    const CLI::Option* option = chosen->get_option_no_throw(flag);
+    if (option != nullptr && option->count() > 0)
+      return option->results().back();
+  }
+  return std::nullopt;
+}
+
 std::string Command::Completions() const {
   std::string names;
   std::string cases;

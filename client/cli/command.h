@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,9 @@ class Command {
 
   // The chosen subcommand's action; none after help or the version was printed.
   absl::StatusOr<Action> Parse(int argc, char** argv);
+
+  // After Parse: the text that the chosen subcommand got for a flag.
+  std::optional<std::string> Given(const std::string& flag) const;
 
   // A script for bash, which zsh reads too.
   std::string Completions() const;

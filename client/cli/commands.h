@@ -8,6 +8,7 @@ namespace meshplan::cli {
 // Each adds the subcommands of one file to the program.
 void AddJobCommands(Command& program);
 void AddPlacementCommands(Command& program);
+void AddReplanCommands(Command& program);
 void AddLayoutCommands(Command& program);
 void AddAlgebraCommands(Command& program);
 void AddReshardCommands(Command& program);

@@ -37,11 +37,13 @@ void AddPlan(Command& command) {
   command.Field("--top", request, "max_plans", "Plans to show. Default: 5")
       .Text("--save", save_path, "Write the best plan to this file");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
-    MP_ASSIGN_OR_RETURN(const auto answer, session.Show<v1::PlanJobResponse>(
-                                               request, PrintRanking));
-    if (answer.plans().empty()) return false;
-    MP_RETURN_IF_ERROR(SavePlan(answer.plans(0), save_path));
-    return true;
+    MP_ASSIGN_OR_RETURN(const auto answer,
+                        session.client.Call<v1::PlanJobResponse>(request));
+    if (!answer.plans().empty()) {
+      MP_RETURN_IF_ERROR(SavePlan(answer.plans(0), save_path));
+    }
+    session.Present(answer, PrintRanking);
+    return !answer.plans().empty();
   });
 }
 

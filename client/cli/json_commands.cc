@@ -1,12 +1,16 @@
 #include <iostream>
+#include <memory>
+#include <new>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/table.h"
 #include "client/formats/files.h"
 #include "client/formats/json.h"
 #include "core/base/json.h"
+#include "core/base/limits.h"
 #include "core/base/text.h"
 #include "proto/api.h"
 
@@ -15,6 +19,9 @@ namespace {
 
 using ::google::protobuf::Message;
 using ::google::protobuf::MethodDescriptor;
+
+constexpr Limit kJoinedBytes = {"fixed: give page_size, and ask page by page",
+                                int64_t{1} << 28, ""};
 
 // By its name in any case, with or without its service.
 absl::StatusOr<const MethodDescriptor*> FindUnaryMethod(std::string_view name) {
@@ -30,9 +37,35 @@ absl::StatusOr<const MethodDescriptor*> FindUnaryMethod(std::string_view name) {
                          absl::StrJoin(known, ", "));
 }
 
+// Adds the later pages to `answer`, unless the request turns pages itself.
+absl::Status JoinPages(Client& client, Message& request, Message& answer) {
+  const auto* token = request.GetDescriptor()->FindFieldByName("page_token");
+  const auto* size = request.GetDescriptor()->FindFieldByName("page_size");
+  const auto* next = answer.GetDescriptor()->FindFieldByName("next_page_token");
+  const google::protobuf::Reflection& asked = *request.GetReflection();
+  const google::protobuf::Reflection& answered = *answer.GetReflection();
+  if (token == nullptr || asked.HasField(request, token) ||
+      asked.HasField(request, size)) {
+    return absl::OkStatus();
+  }
+  const std::unique_ptr<Message> page(answer.New());
+  for (int64_t bytes = 0; answered.HasField(answer, next);
+       bytes += page->ByteSizeLong()) {
+    MP_RETURN_IF_ERROR(kJoinedBytes.Check("bytes of all pages", bytes));
+    asked.SetString(&request, token, answered.GetString(answer, next));
+    answered.ClearField(&answer, next);
+    MP_RETURN_IF_ERROR(client.CallOnce(request, *page));
+    answer.MergeFrom(*page);
+  }
+  return absl::OkStatus();
+}
+
+// A person gets the whole answer, indented; a program one page, on one line.
+enum class Asker { kPerson, kProgram };
+
 absl::StatusOr<std::string> CallWithJson(Client& client,
                                          const MethodDescriptor& method,
-                                         std::string_view text, bool indented) {
+                                         std::string_view text, Asker asker) {
   google::protobuf::MessageFactory& factory =
       *google::protobuf::MessageFactory::generated_factory();
   const std::unique_ptr<Message> request(
@@ -41,11 +74,14 @@ absl::StatusOr<std::string> CallWithJson(Client& client,
       factory.GetPrototype(method.output_type())->New());
   MP_RETURN_IF_ERROR(FromJson(text, *request));
   MP_RETURN_IF_ERROR(client.CallOnce(*request, *response));
-  return ToJson(*response, indented);
+  if (asker == Asker::kPerson) {
+    MP_RETURN_IF_ERROR(JoinPages(client, *request, *response));
+  }
+  return ToJson(*response, /*indented=*/asker == Asker::kPerson);
 }
 
 absl::StatusOr<std::string> AnswerLine(Client& client,
-                                       const std::string& line) {
+                                       const std::string& line) try {
   MP_ASSIGN_OR_RETURN(const nlohmann::json call, ParseJson(line));
   if (!call.contains("method") || !call["method"].is_string()) {
     return InvalidArgument(
@@ -62,10 +98,12 @@ absl::StatusOr<std::string> AnswerLine(Client& client,
   return CallWithJson(
       client, *method,
       call.contains("request") ? DumpJson(call["request"]) : "{}",
-      /*indented=*/false);
+      Asker::kProgram);
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory");
 }
 
-bool RunBatch(const Session& session) {
+absl::StatusOr<bool> RunBatch(const Session& session) {
   std::ios::sync_with_stdio(false);
   for (std::string line; std::getline(std::cin, line);) {
     if (absl::StripAsciiWhitespace(line).empty()) continue;
@@ -73,14 +111,17 @@ bool RunBatch(const Session& session) {
     if (answer.ok()) {
       std::cout << R"({"response":)" << *answer << "}\n";
     } else {
-      std::cout << DumpJson({{"error",
-                              {{"code", absl::StatusCodeToString(
-                                            answer.status().code())},
-                               {"message", answer.status().message()}}}})
+      std::cout << DumpJson(
+                       {{"error",
+                         {{"code",
+                           absl::StatusCodeToString(answer.status().code())},
+                          {"message", Printable(answer.status().message())}}}})
                 << '\n';
     }
     std::cout.flush();
   }
+  // As when a line does not fit in memory.
+  if (std::cin.bad()) return absl::DataLossError("cannot read standard input");
   return true;
 }
 
@@ -98,7 +139,7 @@ void AddJsonCommands(Command& program) {
     MP_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
     MP_ASSIGN_OR_RETURN(
         const std::string answer,
-        CallWithJson(session.client, *method, text, /*indented=*/true));
+        CallWithJson(session.client, *method, text, Asker::kPerson));
     std::cout << answer << '\n';
     return true;
   });

@@ -1,8 +1,13 @@
+#include <cstdlib>
+#include <exception>
 #include <iostream>
+#include <new>
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "client/cli/commands.h"
+#include "client/cli/outputs.h"
+#include "client/cli/table.h"
 #include "client/formats/files.h"
 #include "client/in_process.h"
 #include "client/remote.h"
@@ -84,6 +89,7 @@ absl::StatusOr<bool> Run(int argc, char** argv) {
   ConnectionFlags connection(program);
   AddJobCommands(program);
   AddPlacementCommands(program);
+  AddReplanCommands(program);
   AddLayoutCommands(program);
   AddAlgebraCommands(program);
   AddReshardCommands(program);
@@ -98,11 +104,10 @@ absl::StatusOr<bool> Run(int argc, char** argv) {
       });
   MP_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));
   if (!action) return true;
+  PrepareOutputs(program);
   MP_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, connection.Open());
   MP_ASSIGN_OR_RETURN(const bool yes, action({*client, json}));
-  if (!std::cout.flush()) {
-    return absl::DataLossError("cannot write to standard output");
-  }
+  MP_RETURN_IF_ERROR(FlushStandardOutput());
   return yes;
 }
 
@@ -110,11 +115,29 @@ int Report(const absl::StatusOr<bool>& outcome) {
   if (outcome.ok()) return *outcome ? kYes : kNo;
   const absl::Status& status = outcome.status();
   std::cerr << "meshplan: " << absl::StatusCodeToString(status.code()) << ": "
-            << status.message() << '\n';
+            << Printable(status.message()) << '\n';
   if (absl::IsInvalidArgument(status)) return kBadRequest;
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)
              ? kUnreachable
              : kFailed;
+}
+
+// For an exception in any thread. It allocates nothing, since memory may be
+// what ran out.
+[[noreturn]] void EndOnException() {
+  AtomicFile::RemoveUnfinished();
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) {
+      std::rethrow_exception(thrown);
+    }
+  } catch (const std::bad_alloc&) {
+    std::cerr << "meshplan: RESOURCE_EXHAUSTED: out of memory\n";
+    std::_Exit(kFailed);
+  } catch (const std::exception& error) {
+    std::cerr << "meshplan: INTERNAL: " << error.what() << '\n';
+    std::_Exit(kFailed);
+  }
+  std::abort();
 }
 
 }  // namespace
@@ -122,6 +145,7 @@ int Report(const absl::StatusOr<bool>& outcome) {
 }  // namespace meshplan::cli
 
 int main(int argc, char** argv) {
+  std::set_terminate(meshplan::cli::EndOnException);
   // Each failure comes back as a status; the libraries' own lines would repeat
   // it.
   absl::InitializeLog();

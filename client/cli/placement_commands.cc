@@ -1,52 +1,21 @@
-#include "absl/strings/str_format.h"
+#include <iostream>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
-#include "client/cli/job_flags.h"
 #include "client/cli/job_report.h"
+#include "client/cli/plan_files.h"
 #include "client/cli/table.h"
 #include "client/cli/topology_flags.h"
 #include "client/formats/files.h"
-#include "client/formats/json.h"
-#include "client/formats/lists.h"
 #include "core/base/text.h"
+#include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {
 namespace {
-
-using Names = google::protobuf::RepeatedPtrField<std::string>;
-
-// The flags of both commands: a plan comes in, and one goes out.
-struct PlanFiles {
-  void AddTo(Command& command, v1::Plan& plan) {
-    command
-        .Read(
-            "PLAN",
-            [&](const std::string& path) { return LoadPlan(path, plan); },
-            "A plan that --save wrote", kRequired)
-        .Text("--save", plan_path,
-              "Write the plan, with its nodes, to this file")
-        .Text("--hostfile", hostfile_path,
-              "Write the nodes in launch order to this file, one a line");
-  }
-
-  absl::Status Write(const v1::Plan& plan) const {
-    MP_RETURN_IF_ERROR(SavePlan(plan, plan_path));
-    return hostfile_path.empty()
-               ? absl::OkStatus()
-               : WriteText(hostfile_path,
-                           absl::StrJoin(plan.nodes(), "\n") + "\n");
-  }
-
-  std::string plan_path;
-  std::string hostfile_path;
-};
-
-void PrintNames(const char* title, const Names& names) {
-  if (!names.empty()) {
-    Print(title, " (", names.size(),
-          "): ", Abbreviate(absl::StrJoin(names, " "), 400));
-  }
-}
 
 void PrintNetworkTopology(const std::string& indent,
                           const v1::NetworkTopology& network) {
@@ -78,6 +47,11 @@ void PrintKueue(const v1::Constraints& constraints) {
   }
 }
 
+bool HasBlocks(const v1::Topology& topology) {
+  return !topology.levels().empty() &&
+         topology.levels().rbegin()->name() == "block";
+}
+
 void PrintConstraints(const std::string& scheduler,
                       const v1::PlaceJobRequest& request,
                       const v1::Constraints& constraints) {
@@ -85,18 +59,10 @@ void PrintConstraints(const std::string& scheduler,
   if (scheduler == "volcano") {
     return PrintVolcano(constraints, request.plan().cluster().node_count());
   }
-  const auto& levels = request.topology().levels();
-  const bool blocks = !levels.empty() && levels.rbegin()->name() == "block";
-  Print(absl::StrJoin(blocks ? constraints.slurm_block_options()
-                             : constraints.slurm_tree_options(),
+  Print(absl::StrJoin(HasBlocks(request.topology())
+                          ? constraints.slurm_block_options()
+                          : constraints.slurm_tree_options(),
                       " "));
-}
-
-// The only rule that a placed plan may break is its framework's axis order.
-void PrintOwnOrder(const v1::Plan& plan) {
-  for (const v1::Violation& violation : plan.estimate().violations()) {
-    Print("no launcher arguments, because ", violation.message());
-  }
 }
 
 void PrintPlacement(const v1::PlaceJobResponse& answer) {
@@ -109,9 +75,20 @@ void PrintPlacement(const v1::PlaceJobResponse& answer) {
                 (answer.optimal() ? " (optimal)" : ""),
             FormatSeconds(answer.step_seconds_as_given()));
   table.Print();
-  PrintNames("launch order", answer.nodes());
-  PrintNames("idle", answer.plan().idle_nodes());
-  PrintOwnOrder(answer.plan());
+  PrintNodes(answer.plan());
+}
+
+void ReportLeftOut(const v1::PlaceJobResponse& answer) {
+  std::map<std::string_view, std::string_view> reasons;
+  for (const v1::LeftOut& group : answer.left_out()) {
+    for (const std::string& node : group.nodes())
+      reasons[node] = group.reason();
+  }
+  for (const auto& [node, reason] : reasons) {
+    std::cerr << Printable(
+                     absl::StrCat("left out ", Quote(node), ": ", reason)) +
+                     "\n";
+  }
 }
 
 void AddPlace(Command& command) {
@@ -132,113 +109,56 @@ void AddPlace(Command& command) {
   command
       .Read("--ask", read_scheduler,
             "Before allocation: print what to ask of kueue, volcano or slurm")
-      .Field(
-          "--strict", request, "strict",
-          "With --ask: demand one domain for the whole job, not only prefer it")
+      .Field("--strict", request, "strict",
+             "Demand one domain for the whole job, or answer no")
+      .Field("--device", request, "device_product",
+             "What the nodes must have, such as NVIDIA-H100-NVL. Default: the "
+             "plan's accelerator")
       .Field("--axis-order", order, "axis_order",
              "Major to minor. Default: the plan's");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
-    if (!scheduler.empty() &&
-        !(files.plan_path + files.hostfile_path).empty()) {
+    if (!scheduler.empty() && files.any()) {
       return InvalidArgument(
           "--save and --hostfile are for after allocation; leave out --ask");
     }
     MP_ASSIGN_OR_RETURN(
         *request.mutable_topology(),
-        topology.Read(request.plan(), /*keep_to_plan=*/scheduler.empty()));
+        topology.Read(request.plan(), /*allocated=*/scheduler.empty()));
     if (!order.axis_order().empty()) {
       *request.mutable_plan()->mutable_parallelism()->mutable_axis_order() =
           order.axis_order();
     }
-    // Constraints need no list of nodes, but one that is too short can never
-    // meet them.
-    const bool levels_only =
-        !scheduler.empty() && request.topology().nodes().empty();
-    const auto print = [&](const v1::PlaceJobResponse& answer) {
-      if (!answer.has_plan() && !levels_only) {
-        Print("too few nodes: the job needs ", answer.missing_node_count(),
-              " more");
+    MP_ASSIGN_OR_RETURN(auto answer,
+                        session.client.Call<v1::PlaceJobResponse>(request));
+    const auto refuse = [&](const char* code, const std::string& message) {
+      if (answer.has_refusal()) return;
+      answer.mutable_refusal()->set_code(code);
+      answer.mutable_refusal()->set_message(message);
+    };
+    if (scheduler.empty() && !answer.has_plan()) {
+      refuse("TOO_FEW_NODES",
+             absl::StrCat("too few nodes: the job needs ",
+                          answer.missing_node_count(), " more"));
+    }
+    if (scheduler == "slurm" && request.strict() &&
+        !HasBlocks(request.topology())) {
+      refuse("NO_SINGLE_DOMAIN",
+             "Slurm takes no demand on a tree: --switches lapses after "
+             "max_switch_wait");
+    }
+    ReportLeftOut(answer);
+    if (answer.has_plan())
+      MP_RETURN_IF_ERROR(WriteTexts(files.Of(answer.plan())));
+    session.Present(answer, [&](const v1::PlaceJobResponse&) {
+      if (answer.has_refusal()) {
+        Print(answer.refusal().message());
       } else if (scheduler.empty()) {
         PrintPlacement(answer);
       } else {
         PrintConstraints(scheduler, request, answer.constraints());
       }
-    };
-    MP_ASSIGN_OR_RETURN(const auto answer,
-                        session.Show<v1::PlaceJobResponse>(request, print));
-    if (answer.has_plan()) MP_RETURN_IF_ERROR(files.Write(answer.plan()));
-    return answer.has_plan() || levels_only;
-  });
-}
-
-void PrintReplans(const v1::ReplanJobResponse& answer) {
-  PrintPlans(answer.plans());
-  Print();
-  if (answer.plans().empty()) return PrintRejections(answer.rejections());
-  Table table({"#", ">batch", ">tokens/s", ">idle nodes", ">moves",
-               ">from the checkpoint"});
-  int rank = 0;
-  for (const v1::Plan& plan : answer.plans()) {
-    table.Add(++rank, plan.training().global_batch_size(),
-              absl::StrFormat("%.0f", plan.estimate().tokens_per_second()),
-              plan.idle_nodes_size(),
-              FormatBytes(SaturatingAdd(plan.weights().moved_bytes(),
-                                        plan.optimizer().moved_bytes())),
-              FormatBytes(SaturatingAdd(plan.weights().checkpoint_bytes(),
-                                        plan.optimizer().checkpoint_bytes())));
-  }
-  table.Print();
-  Print();
-  Print("to launch plan 1");
-  PrintNames("launch order", answer.plans(0).nodes());
-  PrintNames("idle", answer.plans(0).idle_nodes());
-  PrintOwnOrder(answer.plans(0));
-  PrintLaunch(answer.plans(0));
-}
-
-void AddReplan(Command& command) {
-  auto& request = command.Keep<v1::ReplanJobRequest>();
-  auto& files = command.Keep<PlanFiles>();
-  std::string& transfer_path = command.Keep<std::string>();
-  const auto hostlist = [](Names* names) {
-    return [names](const std::string& text) -> absl::Status {
-      MP_ASSIGN_OR_RETURN(const std::vector<std::string> read,
-                          ReadHostlist(text));
-      names->Assign(read.begin(), read.end());
-      return absl::OkStatus();
-    };
-  };
-  const auto read_batch = [&](const std::string& text) -> absl::Status {
-    MP_ASSIGN_OR_RETURN(const Range sizes, ParseRange(text));
-    request.set_min_batch_size(sizes.begin);
-    request.set_max_batch_size(sizes.end - 1);
-    return absl::OkStatus();
-  };
-  files.AddTo(command, *request.mutable_plan());
-  command
-      .Read("--failed", hostlist(request.mutable_failed_nodes()),
-            "A hostlist, or @FILE")
-      .Read("--spares", hostlist(request.mutable_spare_nodes()),
-            "Nodes that the job may take: a hostlist, or @FILE")
-      .Read("--batch", read_batch,
-            "A new batch, or a range: 480-544. Default: the running one")
-      .Field("--max-nodes", request, "max_node_count",
-             "Default: all that are usable")
-      .Field("--top", request, "max_plans", "Plans to show. Default: 5")
-      .Text("--save-transfer", transfer_path,
-            "Write the best plan's request for PlanTransfer to this file");
-  AddParallelismFlags(command, *request.mutable_pinned(), "Default: search");
-  command.Run([&](const Session& session) -> absl::StatusOr<bool> {
-    request.set_with_transfer(!transfer_path.empty());
-    MP_ASSIGN_OR_RETURN(const auto answer, session.Show<v1::ReplanJobResponse>(
-                                               request, PrintReplans));
-    if (answer.plans().empty()) return false;
-    MP_RETURN_IF_ERROR(files.Write(answer.plans(0)));
-    if (answer.has_transfer()) {
-      MP_RETURN_IF_ERROR(WriteText(
-          transfer_path, ToJson(answer.transfer(), /*indented=*/false) + "\n"));
-    }
-    return true;
+    });
+    return !answer.has_refusal();
   });
 }
 
@@ -247,8 +167,6 @@ void AddReplan(Command& command) {
 void AddPlacementCommands(Command& program) {
   AddPlace(program.Add(
       "place", "Say what to ask of a scheduler, or order a job's nodes"));
-  AddReplan(program.Add(
-      "replan", "Rank the ways to go on after losing or gaining nodes"));
 }
 
 }  // namespace meshplan::cli

@@ -9,16 +9,22 @@ namespace meshplan::cli {
 
 // What a command runs with.
 struct Session {
-  // Prints the answer as JSON if that was asked for, and otherwise by `print`.
+  // Prints an answer as JSON if that was asked for, and otherwise by `print`.
   template <typename Response, typename Print>
-  absl::StatusOr<Response> Show(const google::protobuf::Message& request,
-                                const Print& print) const {
-    MP_ASSIGN_OR_RETURN(Response response, client.Call<Response>(request));
+  void Present(const Response& response, const Print& print) const {
     if (json) {
       PrintJson(response);
     } else {
       print(response);
     }
+  }
+
+  // Asks, and presents the answer.
+  template <typename Response, typename Print>
+  absl::StatusOr<Response> Show(const google::protobuf::Message& request,
+                                const Print& print) const {
+    MP_ASSIGN_OR_RETURN(Response response, client.Call<Response>(request));
+    Present(response, print);
     return response;
   }
 

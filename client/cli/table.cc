@@ -1,6 +1,8 @@
 #include "client/cli/table.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
@@ -8,10 +10,26 @@
 
 namespace meshplan::cli {
 
+std::string Printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const int length = std::countl_one(static_cast<uint8_t>(text[0]));
+    const std::string_view letter = text.substr(0, std::max(length, 1));
+    const bool whole =
+        length != 1 && length <= 4 && std::ssize(letter) >= length &&
+        std::ranges::all_of(letter.substr(1),
+                            [](char c) { return (c & 0xC0) == 0x80; });
+    // U+0080 to U+009F are control characters too, and less is no character.
+    const bool control =
+        length == 0 ? absl::ascii_iscntrl(text[0]) : letter < "\xC2\xA0";
+    safe += whole && !control ? letter : "?";
+    text.remove_prefix(whole ? letter.size() : 1);
+  }
+  return safe;
+}
+
 void PrintLine(std::string_view line) {
-  std::string safe(absl::StripTrailingAsciiWhitespace(line));
-  std::ranges::replace_if(safe, absl::ascii_iscntrl, '?');
-  std::cout << safe << '\n';
+  std::cout << Printable(absl::StripTrailingAsciiWhitespace(line)) << '\n';
 }
 
 Table::Table(std::vector<std::string> titles) : widths_(titles.size()) {

@@ -9,7 +9,11 @@
 
 namespace meshplan::cli {
 
-// Prints a line, with control characters made harmless.
+// `text`, with '?' for each control character and each byte that is not UTF-8,
+// which a terminal might obey.
+std::string Printable(std::string_view text);
+
+// Prints a line, made printable.
 void PrintLine(std::string_view line);
 
 template <typename... Parts>

@@ -1,6 +1,7 @@
 #include "client/cli/topology_flags.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,6 +11,7 @@
 #include "client/formats/hostlist.h"
 #include "client/formats/kubernetes_nodes.h"
 #include "client/formats/lists.h"
+#include "client/formats/slurm_nodes.h"
 #include "client/formats/slurm_topology.h"
 #include "core/base/text.h"
 #include "core/job/job.h"
@@ -18,8 +20,8 @@ namespace meshplan::cli {
 namespace {
 
 // Keeps all of `needed`, in their order, and then those of `idle` that it has.
-template <typename Names>
-absl::Status KeepNodes(const Names& needed, const Names& idle,
+absl::Status KeepNodes(const std::vector<std::string>& needed,
+                       const std::vector<std::string>& idle,
                        v1::Topology& topology) {
   absl::flat_hash_map<std::string, v1::Node> known;
   for (const v1::Node& node : topology.nodes()) known[node.name()] = node;
@@ -28,7 +30,7 @@ absl::Status KeepNodes(const Names& needed, const Names& idle,
     const auto found = known.find(name);
     if (found == known.end()) {
       return InvalidArgument(Quote(name),
-                             " is not a usable node of the topology; name the "
+                             " is not a node of the topology; name the "
                              "job's nodes with --nodes");
     }
     *topology.add_nodes() = found->second;
@@ -39,6 +41,23 @@ absl::Status KeepNodes(const Names& needed, const Names& idle,
   return absl::OkStatus();
 }
 
+// Slurm passes over a topology.conf that has a topology.yaml beside it.
+std::string TopologyFileOf(const std::filesystem::path& given) {
+  std::error_code error;
+  const bool folder = std::filesystem::is_directory(given, error);
+  const std::filesystem::path conf = folder ? given / "topology.conf" : given;
+  const std::filesystem::path yaml = conf.parent_path() / "topology.yaml";
+  if (conf.filename() != "topology.conf" ||
+      !std::filesystem::exists(yaml, error)) {
+    return conf;
+  }
+  if (!folder) {
+    std::cerr << "meshplan: note: reading the topology.yaml beside "
+                 "topology.conf, as Slurm does\n";
+  }
+  return yaml;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ReadHostlist(const std::string& text) {
@@ -47,8 +66,8 @@ absl::StatusOr<std::vector<std::string>> ReadHostlist(const std::string& text) {
 }
 
 void TopologyFlags::AddTo(Command& command) {
-  const auto read_allocated = [this](const std::string& text) -> absl::Status {
-    MP_ASSIGN_OR_RETURN(allocated_, ReadHostlist(text));
+  const auto read_nodes = [this](const std::string& text) -> absl::Status {
+    MP_ASSIGN_OR_RETURN(named_nodes_, ReadHostlist(text));
     return absl::OkStatus();
   };
   const auto read_nvlink = [this](const std::string& name) {
@@ -74,12 +93,26 @@ void TopologyFlags::AddTo(Command& command) {
   };
   command
       .Text("--kubernetes", kubernetes_path_,
-            "A file with the output of `kubectl get nodes -o json`; - for "
-            "standard input")
-      .Text("--slurm", slurm_path_, "Slurm's topology.conf")
-      .Text("--levels", levels_,
-            "The levels' label keys, coarsest first; not with --slurm")
-      .Read("--nodes", read_allocated,
+            "A file with the output of `kubectl get nodes -o json`, or of `get "
+            "nodes,pods -A`; - for standard input")
+      .Text(
+          "--levels", levels_,
+          "The levels' label keys, coarsest first; not with --slurm. Default: "
+          "the known ones")
+      .Text("--fabric", fabric_key_,
+            "The label whose values are networks that no job can span")
+      .Text("--tolerate", tolerated_,
+            "The keys of the taints that the job tolerates, besides the GPUs' "
+            "own")
+      .Text(
+          "--slurm", slurm_path_,
+          "Slurm's topology.conf or topology.yaml, their folder, or the output "
+          "of `scontrol show topology`")
+      .Text("--slurm-topology", slurm_topology_name_,
+            "The name of one in topology.yaml. Default: the cluster's")
+      .Text("--slurm-nodes", slurm_nodes_path_,
+            "The output of `scontrol show nodes`, for their GPUs and states")
+      .Read("--nodes", read_nodes,
             "Use only these, given in this order: a hostlist, or @FILE. "
             "Default: the plan's, if it has any")
       .Read("--nvlink", read_nvlink,
@@ -93,44 +126,40 @@ void TopologyFlags::AddTo(Command& command) {
                 "LEVEL=N: its tier in Volcano; repeatable");
 }
 
-absl::StatusOr<v1::Topology> TopologyFlags::ReadFile(
-    int64_t devices_per_node) const {
-  if (!kubernetes_path_.empty() && levels_.empty()) {
-    return InvalidArgument(
-        "--kubernetes needs --levels: the label keys of the levels, coarsest "
-        "first");
+absl::StatusOr<v1::Topology> TopologyFlags::ReadSlurm() const {
+  const std::string path = TopologyFileOf(slurm_path_);
+  const auto include = [&](const std::string& name) {
+    return ReadText(std::filesystem::absolute(path).parent_path() / name);
+  };
+  MP_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  absl::StatusOr<v1::Topology> read =
+      ParseSlurmTopology(text, {slurm_topology_name_, include});
+  MP_RETURN_IF_ERROR(InFile(path, read.status()));
+  if (!slurm_nodes_path_.empty()) {
+    MP_ASSIGN_OR_RETURN(const std::string nodes, ReadText(slurm_nodes_path_));
+    MP_RETURN_IF_ERROR(
+        InFile(slurm_nodes_path_, DescribeSlurmNodes(nodes, *read)));
   }
-  if (slurm_path_.empty() ? levels_.empty()
-                          : !levels_.empty() || !kubernetes_path_.empty()) {
-    return InvalidArgument(
-        "give either --slurm, or --levels and perhaps --kubernetes");
-  }
-  if (!slurm_path_.empty()) {
-    MP_ASSIGN_OR_RETURN(const std::string text, ReadText(slurm_path_));
-    absl::StatusOr<v1::Topology> read = ParseSlurmTopology(text);
-    MP_RETURN_IF_ERROR(InFile(slurm_path_, read.status()));
-    return read;
-  }
+  return read;
+}
+
+absl::StatusOr<v1::Topology> TopologyFlags::ReadKubernetes(
+    int64_t devices_per_node, const std::vector<std::string>& own_nodes) const {
   MP_ASSIGN_OR_RETURN(const std::vector<std::string> keys, ParseList(levels_));
-  MP_ASSIGN_OR_RETURN(const std::string text, kubernetes_path_.empty()
-                                                  ? R"({"items": []})"
-                                                  : ReadText(kubernetes_path_));
-  absl::StatusOr<KubernetesNodes> read =
-      ParseKubernetesNodes(text, keys, devices_per_node);
+  if (kubernetes_path_.empty()) {
+    v1::Topology levels = LevelsOfLabels(keys);
+    if (!levels.levels().empty()) return levels;
+    return InvalidArgument("give --slurm, --kubernetes or --levels");
+  }
+  KubernetesOptions options = {
+      .fabric_key = fabric_key_,
+      .own_nodes = {own_nodes.begin(), own_nodes.end()}};
+  MP_ASSIGN_OR_RETURN(options.tolerated, ParseList(tolerated_));
+  MP_ASSIGN_OR_RETURN(const std::string text, ReadText(kubernetes_path_));
+  absl::StatusOr<v1::Topology> read =
+      ParseKubernetesNodes(text, keys, devices_per_node, options);
   MP_RETURN_IF_ERROR(InFile(kubernetes_path_, read.status()));
-  if (!kubernetes_path_.empty() && read->topology.nodes().empty()) {
-    const std::string example =
-        read->left_out.empty()
-            ? ""
-            : absl::StrCat("; ", Quote(read->left_out.back().name),
-                           ", for one: ", read->left_out.back().reason);
-    return InFile(kubernetes_path_,
-                  InvalidArgument("has no usable node", example));
-  }
-  for (const auto& [name, reason] : read->left_out) {
-    std::cerr << "left out " << Quote(name) << ": " << reason << '\n';
-  }
-  return std::move(read->topology);
+  return read;
 }
 
 absl::Status TopologyFlags::Describe(v1::Topology& topology) const {
@@ -153,17 +182,36 @@ absl::Status TopologyFlags::Describe(v1::Topology& topology) const {
 }
 
 absl::StatusOr<v1::Topology> TopologyFlags::Read(const v1::Plan& plan,
-                                                 bool keep_to_plan) const {
-  MP_ASSIGN_OR_RETURN(v1::Topology topology,
-                      ReadFile(plan.cluster().has_devices_per_node()
-                                   ? plan.cluster().devices_per_node()
-                                   : Cluster().devices_per_node));
-  MP_RETURN_IF_ERROR(Describe(topology));
-  if (allocated_) {
-    MP_RETURN_IF_ERROR(KeepNodes(*allocated_, {}, topology));
-  } else if (keep_to_plan && !plan.nodes().empty()) {
-    MP_RETURN_IF_ERROR(KeepNodes(plan.nodes(), plan.idle_nodes(), topology));
+                                                 bool allocated) const {
+  if (slurm_path_.empty() ? !(slurm_topology_name_ + slurm_nodes_path_).empty()
+                          : !(kubernetes_path_ + levels_).empty()) {
+    return InvalidArgument("give either --slurm, or --kubernetes and --levels");
   }
+  if (kubernetes_path_.empty() && !(tolerated_ + fabric_key_).empty()) {
+    return InvalidArgument("--tolerate and --fabric go with --kubernetes");
+  }
+  if (named_nodes_ && named_nodes_->empty()) {
+    return InvalidArgument("--nodes: is empty");
+  }
+  std::vector<std::string> nodes;
+  std::vector<std::string> idle;
+  if (named_nodes_) {
+    nodes = *named_nodes_;
+  } else if (allocated) {
+    nodes.assign(plan.nodes().begin(), plan.nodes().end());
+    idle.assign(plan.idle_nodes().begin(), plan.idle_nodes().end());
+  }
+  const int64_t devices_per_node = plan.cluster().has_devices_per_node()
+                                       ? plan.cluster().devices_per_node()
+                                       : Cluster().devices_per_node;
+  MP_ASSIGN_OR_RETURN(
+      v1::Topology topology,
+      slurm_path_.empty()
+          ? ReadKubernetes(devices_per_node,
+                           allocated ? nodes : std::vector<std::string>())
+          : ReadSlurm());
+  MP_RETURN_IF_ERROR(Describe(topology));
+  if (!nodes.empty()) MP_RETURN_IF_ERROR(KeepNodes(nodes, idle, topology));
   return topology;
 }
 

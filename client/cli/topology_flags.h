@@ -19,20 +19,25 @@ class TopologyFlags {
  public:
   void AddTo(Command& command);
 
-  // The nodes that suit `plan`; it reports those that it leaves out on standard
-  // error. With `keep_to_plan` and no --nodes, only a placed plan's own nodes
-  // count, and its idle ones that are still usable.
-  absl::StatusOr<v1::Topology> Read(const v1::Plan& plan,
-                                    bool keep_to_plan) const;
+  // Once the job is `allocated`, and without --nodes, only a placed plan's own
+  // nodes and idle nodes count.
+  absl::StatusOr<v1::Topology> Read(const v1::Plan& plan, bool allocated) const;
 
  private:
-  absl::StatusOr<v1::Topology> ReadFile(int64_t devices_per_node) const;
+  absl::StatusOr<v1::Topology> ReadSlurm() const;
+  absl::StatusOr<v1::Topology> ReadKubernetes(
+      int64_t devices_per_node,
+      const std::vector<std::string>& own_nodes) const;
   absl::Status Describe(v1::Topology& topology) const;
 
   std::string kubernetes_path_;
   std::string slurm_path_;
+  std::string slurm_topology_name_;
+  std::string slurm_nodes_path_;
   std::string levels_;
-  std::optional<std::vector<std::string>> allocated_;
+  std::string tolerated_;
+  std::string fabric_key_;
+  std::optional<std::vector<std::string>> named_nodes_;
   // Each holds the one field that a flag gave for the level of its name.
   std::vector<v1::Level> details_;
 };

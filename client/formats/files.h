@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -28,17 +29,30 @@ class MappedFile {
   std::shared_ptr<void> mapping_;
 };
 
-// A file that appears under its name only when it is whole. One at a time.
+// Whether this process has read the file, under whatever name. No output may
+// replace such a file.
+bool WasRead(const std::string& path);
+
+// Lets `output` be the next state of what was read once from `input`.
+void AllowUpdate(const std::string& input, const std::string& output);
+
+// A regular file that appears under its name only when it is whole, with the
+// mode and owner of the one that it replaces. At most four at a time.
 class AtomicFile {
  public:
   static absl::StatusOr<std::unique_ptr<AtomicFile>> Create(
       const std::string& path);
-  // Removes what was written, unless it was committed; so do SIGINT and
-  // SIGTERM.
+  // Removes what was written, unless it was committed; so does a signal that
+  // asks the program to end.
   ~AtomicFile();
 
+  // Puts all of them in place, or none.
+  static absl::Status CommitAll(const std::vector<AtomicFile*>& files);
+  // For a program that has to end at once. Safe in a signal handler.
+  static void RemoveUnfinished();
+
   absl::Status Write(int64_t offset, std::string_view bytes);
-  absl::Status Commit();
+  absl::Status Commit() { return CommitAll({this}); }
 
  private:
   AtomicFile(std::string path, std::string temporary, int descriptor)
@@ -50,6 +64,16 @@ class AtomicFile {
   const std::string temporary_;
   const int descriptor_;
 };
+
+struct TextFile {
+  std::string path;
+  std::string text;
+};
+
+// Writes all of the files, or leaves each as it was. "-" (standard output), an
+// open descriptor such as /dev/stdout, a device and a pipe are written to, not
+// replaced.
+absl::Status WriteTexts(const std::vector<TextFile>& files);
 
 absl::Status WriteText(const std::string& path, std::string_view text);
 

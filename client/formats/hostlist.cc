@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -16,6 +17,11 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr size_t kMaxHostBytes = 253;
+
+// Switches have names such as "ib0:leaf/1".
+bool IsHostCharacter(char c) {
+  return IsNameCharacter(c) || absl::StrContains(":/+@", c);
+}
 
 bool ReadNumber(std::string_view digits, int64_t& number) {
   return digits.size() <= 18 &&
@@ -54,7 +60,7 @@ absl::Status ExpandItem(std::string_view& text, Names& all) {
   while (!text.empty() && text[0] != ',' && !absl::ascii_isspace(text[0])) {
     Names endings;
     size_t length =
-        std::ranges::find_if_not(text, IsNameCharacter) - text.begin();
+        std::ranges::find_if_not(text, IsHostCharacter) - text.begin();
     if (length > 0) {
       endings = {std::string(text.substr(0, length))};
     } else if (text[0] == '[' && text.find(']') != std::string_view::npos) {

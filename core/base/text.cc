@@ -19,9 +19,16 @@ std::string Abbreviate(std::string_view text, size_t max_bytes) {
 
 std::string Quote(std::string_view text) {
   std::string quoted = "'";
-  for (char c : Abbreviate(text, 120)) {
-    quoted +=
-        absl::ascii_iscntrl(c) ? absl::CEscape({&c, 1}) : std::string(1, c);
+  const std::string shown = Abbreviate(text, 120);
+  for (size_t i = 0; i < shown.size(); ++i) {
+    const char c = shown[i];
+    // U+0080 to U+009F are control characters too.
+    if (c == '\xC2' && (shown[i + 1] & 0xE0) == 0x80) {
+      quoted += absl::CEscape(shown.substr(i++, 2));
+    } else {
+      quoted +=
+          absl::ascii_iscntrl(c) ? absl::CEscape({&c, 1}) : std::string(1, c);
+    }
   }
   return quoted + "'";
 }

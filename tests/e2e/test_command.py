@@ -1,13 +1,17 @@
 """The commands for people, and the files that they read."""
 
 import json
+import os
 import shlex
+import shutil
 import socket
 import struct
+import subprocess
 
+import numpy as np
 import pytest
 
-from tests.harness import batch, cli
+from tests.harness import CLI, ROOT, batch, cli
 
 LAYOUT = "--mesh dp=2,tp=4 --shape 4096,14336"
 
@@ -139,3 +143,159 @@ def test_shampoo_places_blocks_in_the_gather_buffer_and_keeps_them_there(tmp_pat
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
     save_safetensors(tmp_path / "m.safetensors", {"\x1b[2Jw": [2]})
     assert "?[2Jw" in run("blocks --max-dim 8", tmp_path / "m.safetensors").stdout
+
+
+@pytest.mark.parametrize("control", ["\x1b", "\x9b", "\udc9b"])
+def test_nor_do_they_in_errors(tmp_path, control):
+    text = f"a{control}[2J"
+    (tmp_path / "request").write_text(json.dumps({text: 1}))
+    for arguments in (
+        [text],
+        ["validate", "--mesh=a=2", "--shape=2", f"--{text}"],
+        ["validate", "--mesh=a=2", "--shape", text],
+        ["call", "ListGroups", tmp_path / "request"],
+        ["call", "ListGroups", text],
+    ):
+        result = subprocess.run([CLI, *arguments], capture_output=True)
+        assert result.returncode == 2
+        assert result.stderr.decode().replace("\n", "").isprintable(), arguments
+
+
+@pytest.mark.parametrize(
+    "content", ["1,234\n5,678\n", "512\r\n1,234,567\r\n", "1,234, 5,678", "1 234\n5 678\n"]
+)
+def test_numbers_that_may_have_thousands_separators_are_ambiguous(tmp_path, content):
+    (tmp_path / "sizes").write_text(content)
+    result = run(f"buffers --ranks 2 --sizes @{tmp_path}/sizes")
+    assert (result.returncode, "ambiguous" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "content", ["128,256,512,640\n", "128, 256\n512, 640\n", "128,256\n1024,64\n", "1 2\n3 4"]
+)
+def test_separators_that_cannot_mark_thousands_part_numbers(tmp_path, content):
+    (tmp_path / "sizes").write_text(content)
+    assert len(answer(f"buffers --ranks 2 --sizes @{tmp_path}/sizes")["ranks"]) == 4
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f2", ">f4", "<f8", ">i4", ">i8"])
+@pytest.mark.parametrize("shape", [(7,), (70, 33), (3, 1, 4, 5, 2)])
+def test_npy_files_are_read_in_any_order(tmp_path, dtype, shape):
+    values = np.random.default_rng(0).integers(1, 2000, shape).astype(dtype)
+    np.save(tmp_path / "x.npy", values)
+    np.save(tmp_path / "g.npy", np.asfortranarray(values))
+    # With windows of one element, the result is the source.
+    files = f"--operand {tmp_path}/x.npy --source {tmp_path}/g.npy --out {tmp_path}/dx.npy"
+    assert run(f"scatter {files} --window {','.join('1' * len(shape))}").returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "dx.npy"), values)
+
+
+def test_call_gives_all_pages_unless_the_request_turns_them():
+    def call(**paging):
+        request = {"mesh": {"axes": [{"name": "a", "size": 400000}, {"name": "b", "size": 2}]}}
+        request |= {"axes": ["b"], **paging}
+        assert batch([("ListGroups", request)])[0]["response"]["next_page_token"]
+        return json.loads(cli("call", "ListGroups", stdin=json.dumps(request)).stdout)
+
+    whole, page = call(), call(page_size=3)
+    assert [group["device_ids"][0] for group in whole["groups"]] == list(range(0, 800000, 2))
+    assert (whole["next_page_token"], len(page["groups"])) == ("", 3)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a line in a folder with plan.json, config.json and topology.conf."""
+    shutil.copy(ROOT / "tests/e2e/data/plan-v1.json", tmp_path / "plan.json")
+    shutil.copy(ROOT / "examples/models/llama-3.1-8b.json", tmp_path / "config.json")
+    shutil.copy(ROOT / "examples/clusters/topology.conf", tmp_path)
+    environment = {**os.environ, "PATH": f"{CLI.parent}:{os.environ['PATH']}"}
+    return lambda line, **streams: subprocess.run(
+        ["bash", "-c", line],
+        cwd=tmp_path,
+        env=environment,
+        text=True,
+        **({"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams),
+    )
+
+
+PLACE = "meshplan place plan.json --slurm topology.conf"
+PLAN = "meshplan plan config.json --nodes 1 --accelerator h100-80gb --batch 8 --seq 1024"
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/stderr", "/dev/fd/3", "-", "log"])
+def test_a_hostfile_on_an_open_stream_adds_to_the_log(shell, tmp_path, name):
+    shell(f"{PLACE} --hostfile hosts")
+    shell(f"{{ echo before; {PLACE} --hostfile {name}; echo after; }} >log 2>&1 3>&1")
+    log = (tmp_path / "log").read_text()
+    assert log.startswith("before\n" + (tmp_path / "hosts").read_text()) and log.endswith("after\n")
+    assert shell(f"{PLACE} --hostfile >(wc -l) >/dev/null").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "meshplan replan plan.json --failed {first} --spares spare --json --hostfile out",
+        PLAN + " --json --top 20 --save out",
+        "meshplan buffers --ranks 2 --sizes $(seq -s, 1000 9000) --json --save-ranks out",
+    ],
+)
+def test_files_are_written_although_the_reader_has_left(shell, tmp_path, line):
+    line = line.format(first=json.loads((tmp_path / "plan.json").read_text())["nodes"][0])
+    shell(line.removesuffix("out") + "expected")
+    (tmp_path / "out").write_text("old")
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert shell(line, stdout=writer).returncode == 0
+    os.close(writer)
+    assert (tmp_path / "out").read_text() == (tmp_path / "expected").read_text()
+
+
+@pytest.mark.parametrize(
+    "line, words",
+    [
+        (f"{PLACE} --save old --hostfile missing/hosts", "No such file"),
+        (f"{PLACE} --save new --hostfile .", "is a folder"),
+        (f"{PLACE} --save old --hostfile /dev/full", "No space"),
+        (f"{PLACE} --save new --hostfile ./new", "two outputs"),
+        (f"ulimit -f 1; {PLACE} --hostfile old --save new", "too large"),
+        ("meshplan replan plan.json --save old --save-transfer missing/move", "No such file"),
+        (f"{PLACE} --hostfile plan.json", "is an input"),
+        (f"{PLACE} --save topology.conf", "is an input"),
+        (f"{PLAN} --save link", "is an input"),
+        (PLAN.replace("config.json", ".") + " --save config.json", "is an input"),
+        ("meshplan buffers --ranks 2 --sizes @old --save-ranks old", "is an input"),
+    ],
+)
+def test_a_failed_command_changes_no_file(shell, tmp_path, line, words):
+    (tmp_path / "old").write_text("64\n")
+    (tmp_path / "link").symlink_to("config.json")
+    before = contents(tmp_path)
+    result = shell(line)
+    assert (result.returncode > 1, words in result.stderr) == (True, True), result.stderr
+    assert contents(tmp_path) == before
+
+
+def test_a_file_keeps_its_mode_and_its_links_whatever_a_killed_run_left(shell, tmp_path):
+    shell("touch hosts; chmod 600 hosts; ln -s hosts link")
+    assert shell(f"touch hosts.partial-$$; exec {PLACE} --hostfile link").returncode == 0
+    assert (tmp_path / "hosts").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "hosts").read_text()
+
+
+def test_a_file_may_be_replaced_by_its_next_state(shell):
+    buffers = "meshplan buffers --ranks 2 --sizes 64,64 --save-ranks ranks"
+    for line in (
+        f"{PLACE} --save plan.json --hostfile hosts",
+        f"{PLACE} --nodes @hosts --hostfile hosts",
+        f"{buffers} && {buffers} --previous @ranks",
+    ):
+        assert shell(line).returncode == 0, line
+
+
+def test_running_out_of_memory_is_a_failure_not_a_crash(shell):
+    result = shell("ulimit -d 100000; yes | meshplan call ListGroups")
+    assert (result.returncode, "out of memory" in result.stderr) == (4, True), result.stderr

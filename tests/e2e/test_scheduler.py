@@ -9,7 +9,7 @@ from meshplan.v1 import jobs_pb2 as jobs
 from meshplan.v1 import placement_pb2 as placement
 from meshplan.v1 import transfer_pb2 as transfer
 
-from tests.e2e.calls import unary
+from tests.e2e.calls import failure, unary
 from tests.harness import ROOT, batch, cli
 
 SAVED = ROOT / "tests/e2e/data/plan-v1.json"
@@ -187,6 +187,8 @@ def test_unusable_kubernetes_nodes_are_reported_and_not_used(tmp_path):
     assert result.stderr.splitlines() == [
         "left out 'gpu-02': not ready",
         "left out 'gpu-08': cordoned",
+        "left out 'gpu-11': going or unwell, by the taint 'karpenter.sh/disrupted'",
+        "left out 'gpu-14': its GPUs are 'NVIDIA-L40S', not 'h100-80gb'",
     ]
     assert (
         "gpu-00" in result.stdout
@@ -264,3 +266,145 @@ def test_constraints_are_refused_for_too_few_nodes_and_follow_blocks():
     assert (short.returncode, short.stdout) == (1, "too few nodes: the job needs 4 more\n")
     blocks = cli("place", SAVED, "--levels=block", "--domain-size=block=4", "--ask=slurm")
     assert blocks.stdout == "--nodes=8 --segment=4\n"
+
+
+def test_over_grpc_a_job_gets_only_suitable_nodes_of_one_fabric(channel):
+    plan = json_format.Parse(SAVED.read_text(), jobs.Plan())
+
+    def nodes(prefix, count, product="NVIDIA-H100-80GB-HBM3", gpus=8, **facts):
+        devices = {"product": product, "count": gpus}
+        return [{"name": f"{prefix}{i}", "devices": devices, **facts} for i in range(count)]
+
+    def place(nodes):
+        request = placement.PlaceJobRequest(plan=plan, topology={"nodes": nodes})
+        return call(channel, "PlaceJob", request, placement.PlaceJobResponse)
+
+    useless = [
+        *nodes("l", 8, "NVIDIA-L40S"),
+        *nodes("half", 8, gpus=4),
+        *nodes("going", 8, unavailable="draining"),
+        *nodes("east", 7, fabric="east"),
+    ]
+    refused = place(useless + nodes("west", 7, fabric="west"))
+    assert (refused.refusal.code, refused.missing_node_count) == ("NO_COMMON_FABRIC", 1)
+    assert not refused.nodes and not refused.HasField("plan")
+    placed = place(useless + nodes("west", 9, fabric="west"))
+    assert not placed.HasField("refusal")
+    assert sorted([*placed.nodes, *placed.plan.idle_nodes]) == [f"west{i}" for i in range(9)]
+    assert sum(len(group.nodes) for group in placed.left_out) == len(useless)
+
+
+def changed(folder, change):
+    plan = json.loads(SAVED.read_text())
+    change(plan)
+    (folder / "changed.json").write_text(json.dumps(plan))
+    return folder / "changed.json"
+
+
+@pytest.mark.parametrize("flags", [[], ["--ask=slurm"], ["--ask=kueue"]])
+def test_a_plan_that_cannot_fit_is_answered_no(tmp_path, flags):
+    plan = changed(tmp_path, lambda plan: plan["cluster"].update(memory_bytes=8 << 30))
+    result = cli("place", plan, *SLURM, *flags)
+    assert (result.returncode, result.stdout) == (
+        1,
+        "the plan does not fit in a device's 8.00 GiB\n",
+    )
+
+
+def test_strict_demands_or_answers_no():
+    def ask(scheduler, *flags):
+        result = cli("place", SAVED, "--strict", "--ask", scheduler, *flags)
+        return result.returncode, result.stdout
+
+    assert "podset-required-topology" in ask("kueue", "--levels=rack", "--domain-size=rack=8")[1]
+    assert ask("slurm", "--levels=block", "--domain-size=block=8") == (0, "--nodes=8\n")
+    for scheduler in ("kueue", "volcano", "slurm"):
+        for size in ([], ["--domain-size=block=7"]):
+            code, text = ask(scheduler, "--levels=block", *size)
+            assert (code, "none can be demanded" in text) == (1, True)
+    code, text = ask("slurm", *SLURM)
+    assert (code, "lapses" in text) == (1, True)
+
+
+def test_a_segment_is_no_larger_than_the_base_block(tmp_path):
+    def ask(sizes):
+        blocks = "".join(f"BlockName=b{i} Nodes=n{i}x[1-4]\n" for i in range(4))
+        (tmp_path / "blocks").write_text(f"{blocks}BlockSizes={sizes}\n")
+        return cli("place", SAVED, "--slurm", tmp_path / "blocks", "--ask=slurm").stdout
+
+    assert ask("4") == "--nodes=8 --segment=4\n"
+    assert ask("3") == ask("2,4,8") == "--nodes=8\n"
+
+
+def test_slurms_files_are_chosen_and_read_as_slurm_does(tmp_path):
+    plan = changed(tmp_path, lambda plan: plan.update(nodes=[], idle_nodes=[]))
+
+    def place(*flags):
+        answer = json.loads(cli("--json", "place", plan, "--slurm", *flags).stdout)
+        return answer["refusal"]["code"] if "refusal" in answer else sorted(answer["nodes"])
+
+    (tmp_path / "topology.conf").write_text("Include leaves.conf\n")
+    (tmp_path / "leaves.conf").write_text("SwitchName=e Nodes=e[1-7]\nSwitchName=w Nodes=w[1-7]\n")
+    assert place(tmp_path) == "NO_COMMON_FABRIC"
+    trees = [
+        {"topology": name, "tree": {"switches": [{"switch": "s", "nodes": f"{name}[0-8]"}]}}
+        for name in "ab"
+    ]
+    (tmp_path / "topology.yaml").write_text(yaml.safe_dump(trees))
+    assert place(tmp_path) == place(tmp_path / "topology.conf") == [f"a{i}" for i in range(8)]
+    (tmp_path / "nodes").write_text(
+        "".join(
+            f"NodeName=b{i} Gres=gpu:h100:8 State=IDLE{'' if i else '+DRAIN'}\n" for i in range(9)
+        )
+    )
+    flags = ("--slurm-topology=b", "--slurm-nodes", tmp_path / "nodes")
+    assert place(tmp_path, *flags) == [f"b{i}" for i in range(1, 9)]
+
+
+def test_kubernetes_nodes_of_another_device_are_answered_no():
+    def place(*flags):
+        nodes = (ROOT / "examples/clusters/nodes.json").read_text()
+        nodes = nodes.replace("NVIDIA-H100-80GB-HBM3", "NVIDIA-H100-PCIe")
+        cluster = ("--kubernetes=-", "--levels=example.com/rack", "--nodes=gpu-[00-01,03-07,09]")
+        return cli("place", SAVED, *cluster, *flags, stdin=nodes)
+
+    refused = place()
+    assert (refused.returncode, refused.stderr.count("'NVIDIA-H100-PCIe', not")) == (1, 8)
+    assert place("--device=h100-pcie").returncode == 0
+
+
+def test_a_newer_releases_outputs_are_accepted_in_json_and_its_inputs_are_not(tmp_path):
+    def newer(plan):
+        plan["cost"] = {"dollars": [1]}
+        plan["estimate"] |= {"joules": 2, "fit": "FIT_SNUGLY"}
+        plan["estimate"]["stages"][0]["watts"] = 3
+
+    def results(path):
+        request = {"plan": json.loads(path.read_text())}
+        return [
+            cli("place", path, *SLURM).stdout,
+            cli("replan", path, "--top=1").stdout,
+            cli("call", "PlaceJob", stdin=json.dumps(request)).stdout,
+            batch([("PlaceJob", request)])[0].get("response"),
+        ]
+
+    expected = results(SAVED)
+    assert all(expected) and results(changed(tmp_path, newer)) == expected
+    for part in ("model", "cluster", "training", "parallelism"):
+        path = changed(tmp_path, lambda plan, part=part: (newer(plan), plan[part].update(novel=1)))
+        assert not any(results(path))
+        assert "novel" in cli("replan", path).stderr
+
+
+def test_a_newer_releases_outputs_are_accepted_over_grpc_and_its_inputs_are_not(channel):
+    def send(part):
+        request = placement.PlaceJobRequest(plan=json_format.Parse(SAVED.read_text(), jobs.Plan()))
+        # Field 1000 as a number, and 1001 as text.
+        part(request).MergeFromString(b"\xc0\x3e\x01\xca\x3e\x02hi")
+        return call(channel, "PlaceJob", request, placement.PlaceJobResponse)
+
+    for output in (lambda r: r.plan, lambda r: r.plan.estimate.stages[0], lambda r: r.plan.launch):
+        assert send(output).missing_node_count == 8
+    for part in (lambda r: r, lambda r: r.plan.training, lambda r: r.plan.parallelism):
+        code, message = failure(send, part)
+        assert (code, "no field number 1000" in message) == ("INVALID_ARGUMENT", True)

@@ -1,0 +1,53 @@
+#include "client/cli/plan_files.h"
+
+#include "absl/strings/str_join.h"
+#include "client/cli/job_flags.h"
+#include "client/cli/table.h"
+#include "client/formats/json.h"
+#include "core/base/text.h"
+
+namespace meshplan::cli {
+namespace {
+
+void PrintNames(const char* title,
+                const google::protobuf::RepeatedPtrField<std::string>& names) {
+  if (!names.empty()) {
+    Print(title, " (", names.size(),
+          "): ", Abbreviate(absl::StrJoin(names, " "), 400));
+  }
+}
+
+}  // namespace
+
+void PlanFiles::AddTo(Command& command, v1::Plan& plan) {
+  command
+      .Read(
+          "PLAN", [&](const std::string& path) { return LoadPlan(path, plan); },
+          "A plan that --save wrote", kRequired)
+      .Text("--save", plan_path_,
+            "Write the plan, with its nodes, to this file")
+      .Text("--hostfile", hostfile_path_,
+            "Write the nodes in launch order to this file, one a line");
+}
+
+std::vector<TextFile> PlanFiles::Of(const v1::Plan& plan) const {
+  std::vector<TextFile> files;
+  if (!plan_path_.empty()) {
+    files.push_back({plan_path_, ToJson(plan, /*indented=*/true) + "\n"});
+  }
+  if (!hostfile_path_.empty()) {
+    files.push_back({hostfile_path_, absl::StrJoin(plan.nodes(), "\n") + "\n"});
+  }
+  return files;
+}
+
+void PrintNodes(const v1::Plan& plan) {
+  PrintNames("launch order", plan.nodes());
+  PrintNames("idle", plan.idle_nodes());
+  // The only rule that a placed plan may break is its framework's axis order.
+  for (const v1::Violation& violation : plan.estimate().violations()) {
+    Print("no launcher arguments, because ", violation.message());
+  }
+}
+
+}  // namespace meshplan::cli
