@@ -1,11 +1,14 @@
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
+#include "client/cli/field_text.h"
 #include "client/cli/model_file.h"
 #include "client/cli/table.h"
 #include "client/formats/files.h"
+#include "core/base/arithmetic.h"
 #include "core/base/text.h"
 #include "meshplan/v1/buffers.pb.h"
 
@@ -19,9 +22,11 @@ void AddDistributionFlags(Command& command,
       .Field("--ranks,--group-size", request, "group_size",
              "The number of ranks", kRequired)
       .Field("--alignment", request, "alignment", "Default: 64")
-      .Field(
-          "--strategy", request, "strategy",
-          "Default: shampoo; balanced with costs, previous ranks or capacities")
+      .Field("--strategy", request, "strategy",
+             "Default: shampoo; balanced with costs, previous ranks or "
+             "capacities; shampoo-by-cost with --sub-groups")
+      .Field("--sub-groups", request, "sub_group_count",
+             "Shampoo's num_sub_groups: FSDP2's ranks own whole parameters")
       .Field("--previous", request, "previous_ranks",
              "Each buffer's earlier owner in the new numbering, -1 if gone; or "
              "@FILE")
@@ -34,10 +39,17 @@ void AddDistributionFlags(Command& command,
 }
 
 void AddPartitionFlags(Command& command, v1::PartitionTensorsRequest& request,
-                       std::string& path) {
+                       std::string& path, Need max_dim) {
+  const auto read_max_dim = [&request](const std::string& text) {
+    return SetField(
+        request, *request.GetDescriptor()->FindFieldByName("max_dim"),
+        absl::EqualsIgnoreCase(text, "inf") ? absl::StrCat(kMaxInt64) : text);
+  };
   command.Text("MODEL", path, kModelHelp, kRequired)
-      .Field("--max-dim", request, "max_dim",
-             "Shampoo's max_preconditioner_dim", kRequired)
+      .Read("--max-dim", read_max_dim,
+            "Shampoo's max_preconditioner_dim: a number, or inf", max_dim)
+      .Field("--target-rank", request, "target_rank",
+             "Merging stops at this many dims: 2 for Muon. Default: 1")
       .Field("--merge", request, "merge",
              "Default: right-to-left, as Shampoo today")
       .Field("--communication-dtype", request, "communication_dtype",
@@ -81,14 +93,24 @@ absl::StatusOr<bool> Conclude(const v1::DistributeBuffersResponse& plan,
 void PrintBuffers(const v1::DistributeBuffersResponse& plan) {
   constexpr int kMaxListed = 40;
   if (plan.ranks_size() <= kMaxListed) {
-    Table table({">buffer", ">aligned", ">rank", ">offset"});
+    const bool split = !plan.sub_groups().empty();
+    Table table(
+        {">buffer", ">aligned", ">rank", ">offset", split ? ">sub-group" : ""});
     for (int i = 0; i < plan.ranks_size(); ++i) {
-      table.Add(i, plan.aligned_sizes(i), plan.ranks(i), plan.offsets(i));
+      table.Add(i, plan.aligned_sizes(i), plan.ranks(i), plan.offsets(i),
+                split ? absl::StrCat(plan.sub_groups(i)) : "");
     }
     table.Print();
     Print();
   }
   PrintLoads(plan);
+}
+
+void PrintBlockOwners(const v1::AssignBlocksResponse& answer) {
+  PrintLoads(answer.distribution());
+  if (!answer.distribution().sub_groups().empty()) return;
+  Print("gather buffer ", FormatBytes(answer.gather_buffer_bytes()),
+        ", of which padding ", FormatBytes(answer.padding_bytes()));
 }
 
 void AddBuffers(Command& command) {
@@ -111,7 +133,7 @@ void AddBuffers(Command& command) {
 void AddBlocks(Command& command) {
   auto& request = command.Keep<v1::PartitionTensorsRequest>();
   std::string& path = command.Keep<std::string>();
-  AddPartitionFlags(command, request, path);
+  AddPartitionFlags(command, request, path, kRequired);
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
     MP_RETURN_IF_ERROR(
         ReadModelFile(path, session.client, *request.mutable_tensors()));
@@ -131,20 +153,27 @@ void AddShampoo(Command& command) {
   auto& request = command.Keep<v1::AssignBlocksRequest>();
   std::string& path = command.Keep<std::string>();
   std::string& save_path = command.Keep<std::string>();
-  AddPartitionFlags(command, *request.mutable_partition(), path);
+  AddPartitionFlags(command, *request.mutable_partition(), path, kOptional);
   AddDistributionFlags(command, *request.mutable_distribution(), save_path);
-  command.Field("--cost", request, "cost", "What to balance beside bytes");
+  command
+      .Field("--cost", request, "cost",
+             "What to balance beside bytes, or alone with shampoo-by-cost")
+      .Field("--cost-coefficients", request, "cost_coefficients",
+             "Of Shampoo's polynomial cost of a dim, from the constant term up")
+      .Field("--min-cost", request, "min_cost",
+             "The least that a dim costs under it");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
+    if (request.partition().max_dim() == 0 &&
+        request.distribution().sub_group_count() == 0) {
+      return InvalidArgument(
+          "--max-dim is required, and at least 1, unless there are "
+          "--sub-groups");
+    }
     MP_RETURN_IF_ERROR(ReadModelFile(
         path, session.client, *request.mutable_partition()->mutable_tensors()));
     MP_ASSIGN_OR_RETURN(
         const auto answer,
-        session.Show<v1::AssignBlocksResponse>(
-            request, [](const v1::AssignBlocksResponse& answer) {
-              PrintLoads(answer.distribution());
-              Print("gather buffer ", FormatBytes(answer.gather_buffer_bytes()),
-                    ", of which padding ", FormatBytes(answer.padding_bytes()));
-            }));
+        session.Show<v1::AssignBlocksResponse>(request, PrintBlockOwners));
     return Conclude(answer.distribution(), save_path);
   });
 }

@@ -9,14 +9,21 @@
 namespace meshplan {
 namespace {
 
-Shape MergeDims(Shape shape, int64_t max_dim, Merge merge) {
+Shape MergeDims(Shape shape, const PartitionOptions& options) {
+  const Merge merge = options.merge;
+  if (options.whole) return shape;
   if (std::ranges::count(shape, 0) > 0) return {0};
+  if (merge == Merge::kKeepShape) return shape;
   if (merge == Merge::kRightToLeft) std::ranges::reverse(shape);
+  int64_t rank = std::ssize(shape) - std::ranges::count(shape, 1);
   Shape merged = {1};
   for (int64_t size : shape) {
-    if (size == 1 || merged.back() == 1 ||
-        (merge != Merge::kNone && merged.back() * size <= max_dim)) {
+    if (size == 1 || merged.back() == 1) {
       merged.back() *= size;
+    } else if (merge != Merge::kNone && rank > options.target_rank &&
+               merged.back() * size <= options.max_dim) {
+      merged.back() *= size;
+      --rank;
     } else {
       merged.push_back(size);
     }
@@ -27,31 +34,23 @@ Shape MergeDims(Shape shape, int64_t max_dim, Merge merge) {
 
 }  // namespace
 
-double PreconditionerBytes(const Box& block) {
-  double bytes = 0;
-  for (const Range& range : block) bytes += 8.0 * range.size() * range.size();
-  return bytes;
-}
-
-double RootInverseCost(const Box& block) {
-  double cost = 0;
-  for (const Range& range : block) {
-    cost += 1.0 * range.size() * range.size() * range.size();
-  }
-  return cost;
-}
-
 absl::StatusOr<Partition> Partition::Create(
     std::span<const NamedTensor> tensors, const PartitionOptions& options,
     Budget& budget) {
-  if (options.max_dim < 1) {
-    return InvalidArgument("max_dim: ", options.max_dim, " must be at least 1");
+  const int64_t max_dim = options.whole ? kMaxInt64 : options.max_dim;
+  if (max_dim < 1) {
+    return InvalidArgument("max_dim: ", max_dim, " must be at least 1");
+  }
+  if (options.target_rank < 1) {
+    return InvalidArgument("target_rank: ", options.target_rank,
+                           " must be at least 1");
   }
   MP_RETURN_IF_ERROR(
       budget.limits().list_length.Check("tensors", tensors.size()));
   MP_RETURN_IF_ERROR(budget.Reserve(tensors.size(), 256));
-  Partition partition(options.max_dim);
+  Partition partition(max_dim);
   absl::flat_hash_set<std::string_view> names;
+  std::optional<DType> shared_dtype;
   for (const NamedTensor& given : tensors) {
     MP_RETURN_IF_ERROR(budget.Spend(400));
     const std::string field =
@@ -66,10 +65,21 @@ absl::StatusOr<Partition> Partition::Create(
     MP_ASSIGN_OR_RETURN(const TensorType type,
                         TensorType::Create(given.type, field));
     Tensor& tensor = partition.tensors_.emplace_back(
-        Tensor{MergeDims(type.shape(), options.max_dim, options.merge), 0,
-               partition.block_count_, partition.total_bytes_,
+        Tensor{MergeDims(type.shape(), options), 0, partition.block_count_,
+               partition.total_bytes_,
                options.communication_dtype.value_or(type.dtype()).bytes()});
     if (!given.trained && !options.keep_untrained) continue;
+    if (options.whole && !options.communication_dtype) {
+      if (!shared_dtype) shared_dtype = type.dtype();
+      if (type.dtype() != *shared_dtype) {
+        return InvalidArgument(field, "dtype: ", type.dtype().name(),
+                               " follows ", shared_dtype->name(),
+                               ", and under FSDP2 Shampoo takes one dtype in a "
+                               "group; send each group alone, "
+                               "or give the dtype that they are trained in as "
+                               "communication_dtype");
+      }
+    }
     partition.total_bytes_ = SaturatingAdd(
         partition.total_bytes_,
         SaturatingMul(type.element_count(), tensor.element_bytes));
@@ -79,7 +89,7 @@ absl::StatusOr<Partition> Partition::Create(
     }
     tensor.block_count = 1;
     for (int64_t size : tensor.merged_shape) {
-      tensor.block_count *= CeilDiv(size, options.max_dim);
+      if (!options.whole) tensor.block_count *= CeilDiv(size, max_dim);
     }
     partition.block_count_ += tensor.block_count;
   }
@@ -96,7 +106,7 @@ void Partition::GetBlock(int64_t index, Block& block) const {
   int64_t before = 0;  // Elements of earlier blocks, in the dims so far.
   int64_t inner = 1;
   for (size_t dim = shape.size(); dim-- > 0; inner *= shape[dim]) {
-    const int64_t pieces = CeilDiv(shape[dim], max_dim_);
+    const int64_t pieces = std::max<int64_t>(CeilDiv(shape[dim], max_dim_), 1);
     const int64_t begin = index % pieces * max_dim_;
     index /= pieces;
     block.box[dim] = {begin, begin + std::min(max_dim_, shape[dim] - begin)};

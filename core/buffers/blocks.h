@@ -12,13 +12,17 @@
 
 namespace meshplan {
 
-enum class Merge { kLeftToRight, kRightToLeft, kNone };
+enum class Merge { kLeftToRight, kRightToLeft, kNone, kKeepShape };
 
 struct PartitionOptions {
   int64_t max_dim = 0;
   Merge merge = Merge::kRightToLeft;
   std::optional<DType> communication_dtype = {};  // Default: each tensor's own.
   bool keep_untrained = false;
+  int64_t target_rank = 1;  // Merging stops at this many dims.
+  // Each tensor is one block of its own shape, even if it is empty: what an
+  // owner gets under FSDP2. `max_dim` and the merging then play no part.
+  bool whole = false;
 };
 
 struct Block {
@@ -27,11 +31,6 @@ struct Block {
   int64_t bytes = 0;
   int64_t flat_offset = 0;  // In bytes, with all blocks end to end.
 };
-
-// A float32 factor and inverse root for each dim.
-double PreconditionerBytes(const Box& block);
-// Proportional to the work of the root inverses.
-double RootInverseCost(const Box& block);
 
 // Shampoo's blocks of some tensors, numbered row-major in each. None is stored.
 class Partition {

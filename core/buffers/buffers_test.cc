@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/buffers/blocks.h"
+#include "core/buffers/cost_model.h"
 #include "core/buffers/distribute.h"
 #include "core/testing/testing.h"
 
@@ -19,10 +20,13 @@ struct Case {
   Numbers previous = {};
   double tolerance = 0.05;
   Numbers capacities = {};
+  int64_t sub_group_count = 0;
 
   absl::StatusOr<Distribution> Run(Strategy strategy, Budget& budget) const {
-    const auto problem = BufferProblem::Create(
-        {sizes, group_size, 1, costs, previous, tolerance, capacities}, budget);
+    const auto problem =
+        BufferProblem::Create({sizes, group_size, 1, costs, previous, tolerance,
+                               capacities, sub_group_count},
+                              budget);
     return problem.ok() ? Distribute(*problem, strategy, budget)
                         : problem.status();
   }
@@ -112,6 +116,73 @@ TEST(Shampoo, EqualsThePlainRule) {
     ASSERT_EQ(plan.owners, expected);
     ASSERT_EQ(plan.rank_bytes, loads);
   }
+}
+
+TEST(Shampoo, ByCostAndInSubGroupsEqualsThePlainRule) {
+  Random random(16);
+  for (int trial = 0; trial < 300; ++trial) {
+    const int count = random.Between(1, 300);
+    Case test = {RandomCase(random, count, 1).sizes, random.Between(1, 40)};
+    test.sub_group_count = random.Between(0, std::min(count, 5));
+    for (int i = 0; i < count && trial % 3 > 0; ++i) {
+      test.costs.push_back(random.Pick<double>({-0.0, 0.1, 0.2, 0.3, 1e17}));
+    }
+    const auto cost = [&](int i) -> double {
+      return test.costs.empty() ? test.sizes[i] : test.costs[i];
+    };
+    Owners order(count);
+    std::iota(order.begin(), order.end(), 0);
+    if (test.sub_group_count > 1) {
+      std::ranges::sort(order, std::greater(),
+                        [&](int i) { return std::pair(test.sizes[i], i); });
+    }
+    Numbers filled(std::max<int64_t>(test.sub_group_count, 1));
+    std::vector<Owners> groups(filled.size());
+    Owners group_of(count);
+    for (int i : order) {
+      group_of[i] = std::ranges::min_element(filled) - filled.begin();
+      filled[group_of[i]] += test.sizes[i];
+      groups[group_of[i]].push_back(i);
+    }
+    std::vector<double> loads(test.group_size);
+    Owners expected(count);
+    for (Owners& group : groups) {
+      std::ranges::stable_sort(group, std::greater(), cost);
+      for (int i : group) {
+        expected[i] = std::ranges::min_element(loads) - loads.begin();
+        loads[expected[i]] += cost(i);
+      }
+    }
+    const Distribution plan = test.Run(Strategy::kShampooByCost).value();
+    ASSERT_EQ(plan.owners, expected);
+    ASSERT_EQ(plan.sub_groups, test.sub_group_count > 0 ? group_of : Owners());
+  }
+}
+
+TEST(Shampoo, SubGroupsStopAtEveryCheckAndAreNotBalanced) {
+  Case test = {.sizes = {3, 1, 2}, .group_size = 2, .sub_group_count = 2};
+  ExpectStopsAtEveryCheck([&](Budget& budget) {
+    return test.Run(Strategy::kShampoo, budget).status();
+  });
+  EXPECT_THAT(test.Run(Strategy::kBalanced), IsInvalid("strategy"));
+  test.sub_group_count = 4;
+  EXPECT_THAT(test.Run(Strategy::kShampoo), IsInvalid("sub_group_count: 4"));
+}
+
+TEST(CostModel, RoundsAsPythonDoes) {
+  const auto cost = [](const std::vector<double>& coefficients, double least,
+                       const Box& block) {
+    return CostModel::Create(coefficients, least)->CostOf(block);
+  };
+  // A plain sum of ten times 0.1 falls short of 1.
+  EXPECT_EQ(cost({0.1}, 0, Box(10, Range{0, 1})), 1.0);
+  EXPECT_EQ(cost({-5, 0, 1}, 2, {{0, 1}, {4, 8}}), 2 + 11);
+  EXPECT_EQ(cost({7}, 0, {}), 0);
+  EXPECT_THAT(CostModel::Create({}, 0), IsInvalid("cost_coefficients"));
+  EXPECT_THAT(CostModel::Create(std::vector<double>{1, NAN}, 0),
+              IsInvalid("cost_coefficients[1]"));
+  EXPECT_THAT(CostModel::Create(std::vector<double>{1}, -1),
+              IsInvalid("min_cost"));
 }
 
 TEST(Balanced, SmallPlansEqualBruteForce) {
@@ -268,6 +339,43 @@ TEST(Partition, MergesInBothDirections) {
   EXPECT_THAT(merged({1, 2, 5, 1}, 1, Merge::kLeftToRight), ElementsAre(2, 5));
   EXPECT_THAT(merged({}, 4, Merge::kRightToLeft), ElementsAre(1));
   EXPECT_THAT(merged({3, 0}, 4, Merge::kRightToLeft), ElementsAre(0));
+}
+
+TEST(Partition, MergingStopsAtTheTargetRank) {
+  const auto merged = [](const Shape& shape, int64_t rank, Merge merge) {
+    Budget budget;
+    return Partition::Create(
+               {{{"w", {shape}}}},
+               {.max_dim = kMaxInt64, .merge = merge, .target_rank = rank},
+               budget)
+        ->tensors()[0]
+        .merged_shape;
+  };
+  EXPECT_THAT(merged({16, 3, 1, 5, 7}, 2, Merge::kRightToLeft),
+              ElementsAre(16, 105));
+  EXPECT_THAT(merged({16, 3, 1, 5, 7}, 3, Merge::kLeftToRight),
+              ElementsAre(48, 5, 7));
+  EXPECT_THAT(merged({1, 8, 1}, 2, Merge::kRightToLeft), ElementsAre(8));
+  EXPECT_THAT(merged({1, 8, 1}, 1, Merge::kKeepShape), ElementsAre(1, 8, 1));
+}
+
+TEST(Partition, WholeTensorsAreOneBlockEachOfOneDtype) {
+  std::vector<NamedTensor> tensors = {{"a", {{5, 1, 3}, "bf16"}},
+                                      {"empty", {{0, 4}, "bf16"}},
+                                      {"scalar", {{}, "bf16"}}};
+  Budget budget;
+  const Partition partition =
+      Partition::Create(tensors, {.whole = true}, budget).value();
+  ASSERT_EQ(partition.block_count(), 3);
+  Block block;
+  for (int i = 0; const int64_t bytes : {30, 0, 2}) {
+    partition.GetBlock(i, block);
+    EXPECT_EQ(block.bytes, bytes);
+    EXPECT_EQ(block.box.size(), tensors[i++].type.shape.size());
+  }
+  tensors.push_back({"norm", {{4}}});
+  EXPECT_THAT(Partition::Create(tensors, {.whole = true}, budget),
+              IsInvalid("tensors[3].dtype"));
 }
 
 TEST(Partition, BlocksTileTheFlatBuffer) {

@@ -213,12 +213,26 @@ std::string DescribeShortfall(const BufferProblem& problem,
 
 absl::StatusOr<Distribution> Distribute(const BufferProblem& problem,
                                         Strategy strategy, Budget& budget) {
+  if (strategy == Strategy::kBalanced && problem.sub_group_count() > 1) {
+    return InvalidArgument(
+        "strategy: a balanced plan does not spread each of ",
+        problem.sub_group_count(),
+        " sub-groups over the ranks; use one of Shampoo's, or one sub-group");
+  }
   MP_RETURN_IF_ERROR(
       budget.Reserve(problem.buffer_count() + 6 * int64_t{problem.group_size()},
                      sizeof(int64_t)));
   MP_RETURN_IF_ERROR(budget.Spend(5 * int64_t{problem.group_size()}));
   Distribution plan;
-  MP_ASSIGN_OR_RETURN(plan.owners, ShampooOwners(problem, budget));
+  if (problem.sub_group_count() > 0) {
+    MP_ASSIGN_OR_RETURN(plan.sub_groups, ShampooSubGroups(problem, budget));
+  }
+  MP_ASSIGN_OR_RETURN(plan.owners,
+                      ShampooOwnersByCost(problem,
+                                          strategy == Strategy::kShampooByCost
+                                              ? problem.costs()
+                                              : std::span<const double>(),
+                                          plan.sub_groups, budget));
   if (strategy == Strategy::kBalanced) {
     MP_RETURN_IF_ERROR(Balance(problem, plan, budget));
   }

@@ -14,6 +14,8 @@ enum class Strategy {
   // Distributed Shampoo's rule. Costs, previous ranks and capacities are only
   // reported on.
   kShampoo,
+  // The same rule on the costs alone, if there are any.
+  kShampooByCost,
   // Within the capacities, the least measure; never worse than Shampoo's. With
   // previous ranks, the fewest moved bytes that stay within the tolerance of
   // Shampoo's measure. Exact up to 12 buffers, and a bounded search above.
@@ -22,7 +24,8 @@ enum class Strategy {
 
 struct Distribution {
   Owners owners;
-  std::vector<int64_t> offsets;  // Within the owner, in input order.
+  std::vector<int32_t> sub_groups;  // Empty without a sub-group count.
+  std::vector<int64_t> offsets;     // Within the owner, in input order.
   std::vector<int64_t> rank_bytes;
   std::vector<double> rank_costs;  // Empty without costs.
   int64_t max_rank_bytes = 0;

@@ -60,6 +60,12 @@ absl::StatusOr<BufferProblem> BufferProblem::Create(
         " must be finite and not negative; 0.05 allows 5% above a fresh plan");
   }
   const int64_t count = description.sizes.size();
+  if (description.sub_group_count < 0 ||
+      description.sub_group_count > std::max<int64_t>(count, 1)) {
+    return InvalidArgument("sub_group_count: ", description.sub_group_count,
+                           " must be from 1 to the number of parameters, ",
+                           count);
+  }
   MP_RETURN_IF_ERROR(
       budget.limits().group_size.Check("group_size", description.group_size));
   MP_RETURN_IF_ERROR(budget.limits().list_length.Check("sizes", count));

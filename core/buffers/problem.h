@@ -23,6 +23,7 @@ struct BuffersDescription {
       {};  // The same; -1 if the owner is gone.
   double tolerance = 0.05;
   std::span<const int64_t> capacities = {};  // Empty, or one per rank.
+  int64_t sub_group_count = 0;  // Under FSDP2, Shampoo's num_sub_groups.
 };
 
 // The two resources. Costs are scaled to integers, so that sums are exact.
@@ -55,6 +56,8 @@ class BufferProblem {
   int buffer_count() const { return sizes_.size(); }
   int group_size() const { return description_.group_size; }
   const std::vector<int64_t>& aligned_sizes() const { return sizes_; }
+  int sub_group_count() const { return description_.sub_group_count; }
+  std::span<const int64_t> sizes() const { return description_.sizes; }
   std::span<const double> costs() const { return description_.costs; }
   std::span<const int64_t> previous_ranks() const {
     return description_.previous_ranks;

@@ -1,6 +1,9 @@
 #include "server/handlers/buffers.h"
 
+#include <optional>
+
 #include "core/buffers/blocks.h"
+#include "core/buffers/cost_model.h"
 #include "core/buffers/distribute.h"
 #include "server/handlers/conversion.h"
 
@@ -19,16 +22,20 @@ class Assignment {
         .group_size = request.group_size(),
         .costs = costs,
         .previous_ranks = ToSpan(request.previous_ranks()),
-        .capacities = ToSpan(request.capacities())};
+        .capacities = ToSpan(request.capacities()),
+        .sub_group_count = request.sub_group_count()};
     if (request.alignment() != 0) description.alignment = request.alignment();
     if (request.has_tolerance()) description.tolerance = request.tolerance();
     const bool plain = costs.empty() && request.previous_ranks().empty() &&
                        request.capacities().empty();
+    const Strategy by_default = plain || request.sub_group_count() > 0
+                                    ? Strategy::kShampooByCost
+                                    : Strategy::kBalanced;
     MP_ASSIGN_OR_RETURN(
         const Strategy strategy,
         ReadEnum("strategy", request.strategy(),
-                 {plain ? Strategy::kShampoo : Strategy::kBalanced,
-                  Strategy::kShampoo, Strategy::kBalanced}));
+                 {by_default, Strategy::kShampoo, Strategy::kBalanced,
+                  Strategy::kShampooByCost}));
     MP_ASSIGN_OR_RETURN(BufferProblem problem,
                         BufferProblem::Create(description, budget));
     MP_ASSIGN_OR_RETURN(Distribution plan,
@@ -48,7 +55,9 @@ class Assignment {
     }
     return NumberBytes(problem_.aligned_sizes()[index]) +
            NumberBytes(plan_.owners[index]) +
-           NumberBytes(plan_.offsets[index]) + (Moves(index) ? 26 : 0);
+           NumberBytes(plan_.offsets[index]) + (Moves(index) ? 26 : 0) +
+           (plan_.sub_groups.empty() ? 0
+                                     : NumberBytes(plan_.sub_groups[index]));
   }
 
   void WriteItem(int64_t index, v1::DistributeBuffersResponse& out) const {
@@ -60,6 +69,7 @@ class Assignment {
     out.add_aligned_sizes(problem_.aligned_sizes()[index]);
     out.add_ranks(plan_.owners[index]);
     out.add_offsets(plan_.offsets[index]);
+    if (!plan_.sub_groups.empty()) out.add_sub_groups(plan_.sub_groups[index]);
     if (!Moves(index)) return;
     v1::Move& move = *out.add_moves();
     move.set_buffer(index);
@@ -91,16 +101,18 @@ class Assignment {
   Distribution plan_;
 };
 
+// `options` has the defaults.
 absl::StatusOr<Partition> ReadPartition(
-    const v1::PartitionTensorsRequest& request,
-    std::optional<DType> default_dtype, Budget& budget) {
-  PartitionOptions options = {.max_dim = request.max_dim(),
-                              .communication_dtype = default_dtype,
-                              .keep_untrained = request.keep_untrained()};
-  MP_ASSIGN_OR_RETURN(options.merge,
-                      ReadEnum("merge", request.merge(),
-                               {Merge::kRightToLeft, Merge::kLeftToRight,
-                                Merge::kRightToLeft, Merge::kNone}));
+    const v1::PartitionTensorsRequest& request, PartitionOptions options,
+    Budget& budget) {
+  options.max_dim = request.max_dim();
+  options.keep_untrained = request.keep_untrained();
+  if (request.target_rank() != 0) options.target_rank = request.target_rank();
+  MP_ASSIGN_OR_RETURN(
+      options.merge,
+      ReadEnum("merge", request.merge(),
+               {Merge::kRightToLeft, Merge::kLeftToRight, Merge::kRightToLeft,
+                Merge::kNone, Merge::kKeepShape}));
   if (!request.communication_dtype().empty()) {
     const absl::StatusOr<DType> dtype =
         DType::Parse(request.communication_dtype());
@@ -110,6 +122,26 @@ absl::StatusOr<Partition> ReadPartition(
     options.communication_dtype = *dtype;
   }
   return Partition::Create(ReadTensors(request.tensors()), options, budget);
+}
+
+// None if only bytes count.
+absl::StatusOr<std::optional<CostModel>> ReadCostModel(
+    const v1::AssignBlocksRequest& request) {
+  const bool has_terms =
+      !request.cost_coefficients().empty() || request.min_cost() != 0;
+  if (request.cost() == v1::COST_POLYNOMIAL ||
+      (request.cost() == v1::COST_UNSPECIFIED && has_terms)) {
+    return CostModel::Create(ToSpan(request.cost_coefficients()),
+                             request.min_cost());
+  }
+  if (has_terms) {
+    return InvalidArgument(
+        "cost: cost_coefficients and min_cost go only with COST_POLYNOMIAL");
+  }
+  return ReadEnum<std::optional<CostModel>>(
+      "cost", request.cost(),
+      {std::nullopt, std::nullopt, CostModel::PreconditionerBytes(),
+       CostModel::RootInverse()});
 }
 
 // A bound on the wire size of a tensor's entry, or of one of its blocks.
@@ -154,7 +186,7 @@ absl::Status PartitionTensors(const v1::PartitionTensorsRequest& request,
                               Call& call,
                               v1::PartitionTensorsResponse& response) {
   MP_ASSIGN_OR_RETURN(const Partition partition,
-                      ReadPartition(request, std::nullopt, call.budget));
+                      ReadPartition(request, {}, call.budget));
   response.set_block_count(partition.block_count());
   response.set_total_bytes(partition.total_bytes());
   const int64_t first_block = partition.tensors().size();
@@ -192,13 +224,16 @@ absl::Status AssignBlocks(const v1::AssignBlocksRequest& request, Call& call,
         "partition, distribution: page_size and page_token go beside these, "
         "not in them");
   }
-  using CostOf = double (*)(const Box&);
-  MP_ASSIGN_OR_RETURN(const CostOf cost_of,
-                      ReadEnum<CostOf>("cost", request.cost(),
-                                       {nullptr, nullptr, PreconditionerBytes,
-                                        RootInverseCost}));
-  MP_ASSIGN_OR_RETURN(const Partition partition,
-                      ReadPartition(request.partition(), DType(), call.budget));
+  MP_ASSIGN_OR_RETURN(const std::optional<CostModel> cost_model,
+                      ReadCostModel(request));
+  // FSDP2's owners get whole parameters, and have no gather buffer.
+  const bool whole = request.distribution().sub_group_count() != 0;
+  MP_ASSIGN_OR_RETURN(
+      const Partition partition,
+      ReadPartition(request.partition(),
+                    whole ? PartitionOptions{.whole = true}
+                          : PartitionOptions{.communication_dtype = DType()},
+                    call.budget));
   const int64_t count = partition.block_count();
   MP_RETURN_IF_ERROR(call.budget.limits().list_length.Check("blocks", count));
   MP_RETURN_IF_ERROR(
@@ -206,20 +241,22 @@ absl::Status AssignBlocks(const v1::AssignBlocksRequest& request, Call& call,
   std::vector<int64_t> sizes;
   std::vector<double> costs;
   sizes.reserve(count);
-  costs.reserve(cost_of ? count : 0);
+  costs.reserve(cost_model ? count : 0);
   Block block;
   for (int64_t i = 0; i < count; ++i) {
     MP_RETURN_IF_ERROR(call.budget.Spend(30));
     partition.GetBlock(i, block);
     sizes.push_back(block.bytes);
-    if (cost_of) costs.push_back(cost_of(block.box));
+    if (cost_model) costs.push_back(cost_model->CostOf(block.box));
   }
   MP_ASSIGN_OR_RETURN(
       const Assignment assignment,
       Assignment::Solve(request.distribution(), sizes, costs, call.budget));
   const Distribution& plan = assignment.plan();
   const std::optional<int64_t> gather_bytes =
-      CheckedMul(plan.max_rank_bytes, request.distribution().group_size());
+      whole ? 0
+            : CheckedMul(plan.max_rank_bytes,
+                         request.distribution().group_size());
   if (!gather_bytes) {
     return InvalidArgument("distribution.group_size: times ",
                            plan.max_rank_bytes,
@@ -227,7 +264,8 @@ absl::Status AssignBlocks(const v1::AssignBlocksRequest& request, Call& call,
   }
   response.set_block_count(count);
   response.set_gather_buffer_bytes(*gather_bytes);
-  response.set_padding_bytes(*gather_bytes - partition.total_bytes());
+  response.set_padding_bytes(whole ? 0
+                                   : *gather_bytes - partition.total_bytes());
   assignment.WriteTotals(*response.mutable_distribution());
   const auto wire_bytes = [&](int64_t index) {
     if (index >= count) return assignment.WireBytes(index);
@@ -239,10 +277,11 @@ absl::Status AssignBlocks(const v1::AssignBlocksRequest& request, Call& call,
       assignment.item_count(), wire_bytes, [&](int64_t index) {
         assignment.WriteItem(index, *response.mutable_distribution());
         if (index < count) {
-          WriteBlock(
-              request.partition(), block,
-              plan.owners[index] * plan.max_rank_bytes + plan.offsets[index],
-              *response.add_blocks());
+          WriteBlock(request.partition(), block,
+                     whole ? 0
+                           : plan.owners[index] * plan.max_rank_bytes +
+                                 plan.offsets[index],
+                     *response.add_blocks());
         }
         return absl::OkStatus();
       });
