@@ -107,13 +107,16 @@ class Remote final : public Client {
       grpc::ClientContext context;
       context.set_deadline(absl::ToChronoTime(deadline));
       absl::Status status = attempt(context);
-      if (!absl::IsUnavailable(status) || attempts >= options_.max_attempts ||
-          absl::Now() + pause >= deadline) {
+      if (!absl::IsUnavailable(status) ||
+          (options_.max_attempts && attempts >= *options_.max_attempts)) {
         return status;
       }
       // Clients that were refused together must not return together.
       std::random_device random;
-      absl::SleepFor(pause * std::uniform_real_distribution(0.5, 1.0)(random));
+      absl::SleepFor(
+          std::min(pause * std::uniform_real_distribution(0.5, 1.0)(random),
+                   deadline - absl::Now()));
+      if (absl::Now() >= deadline) return status;
     }
   }
 

@@ -26,7 +26,8 @@ struct ConnectOptions {
   // For one page with its retries. A stream has a second more for each 10 MB.
   absl::Duration timeout = absl::Seconds(60);
   // Only UNAVAILABLE is tried again, after pauses that grow from 25 ms to 1 s.
-  int max_attempts = 8;
+  // Default: until the timeout.
+  std::optional<int> max_attempts = {};
 };
 
 // Connects at the first call.

@@ -1,9 +1,13 @@
 """The Python client, without PyTorch or JAX."""
 
 import json
+import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
+import time
 
 import meshplan
 import numpy as np
@@ -69,7 +73,7 @@ def test_exceptions_keep_the_servers_message(client):
 
 def test_a_restart_is_waited_out_and_a_frozen_server_is_not():
     with Server() as first:
-        client = meshplan.Client(first.address, max_attempts=30)
+        client = meshplan.Client(first.address)
         impatient = meshplan.Client(first.address, timeout=0.2)
         first.process.send_signal(signal.SIGSTOP)
         with pytest.raises(meshplan.DeadlineExceeded):
@@ -82,6 +86,66 @@ def test_a_restart_is_waited_out_and_a_frozen_server_is_not():
     with Server(port=first.port):
         caller.join()
     assert answers == [{"names": ["N"]}]
+
+
+def test_an_unreachable_server_is_tried_until_the_timeout():
+    with Server() as gone:
+        pass
+    started = time.monotonic()
+    with pytest.raises((meshplan.Unavailable, meshplan.DeadlineExceeded)):
+        meshplan.Client(gone.address, timeout=3.5).unify_names()
+    assert time.monotonic() - started >= 3.4
+
+
+WORKER = """
+import multiprocessing, sys, grpc, meshplan
+
+def work(client):
+    with client:
+        try:
+            print(client.unify_names(left=["N"]))
+        except RuntimeError as error:
+            print(error)
+
+if __name__ == "__main__":
+    address, start_method, before = sys.argv[1:]
+    client = meshplan.Client(address)
+    kept = eval(before)
+    worker = multiprocessing.get_context(start_method).Process(target=work, args=[client], daemon=True)
+    worker.start()
+    worker.join(60)
+    work(client)
+"""
+OTHER_LIBRARY = (
+    "(c := grpc.insecure_channel(address), c.unary_unary('/grpc.health.v1.Health/Check')(b''))"
+)
+
+
+@pytest.mark.parametrize(
+    ("start_method", "before", "words"),
+    [
+        ("fork", "None", "['N']"),
+        ("fork", "client.unify_names()", "was forked after"),
+        ("fork", "meshplan.Client(address).unify_names()", "was forked after"),
+        ("fork", OTHER_LIBRARY, "was forked after"),
+        ("spawn", "client.unify_names()", "['N']"),
+        ("forkserver", "client.unify_names()", "['N']"),
+    ],
+)
+def test_a_worker_process_gets_its_answer_or_the_cause(
+    server, tmp_path, start_method, before, words
+):
+    (tmp_path / "worker.py").write_text(WORKER)
+    result = subprocess.run(
+        [sys.executable, tmp_path / "worker.py", server.address, start_method, before],
+        env={**os.environ, "PYTHONPATH": str(ROOT / "client/python")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    child, parent = result.stdout.splitlines()
+    assert words in child
+    assert parent == "{'names': ['N']}"
 
 
 def test_mutual_tls(tmp_path):

@@ -1,7 +1,9 @@
 """The connection: pages, deadlines, retries and TLS."""
 
+import functools
 import os
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +14,13 @@ import grpc
 from google.protobuf import message_factory
 from numpy.typing import ArrayLike, NDArray
 
-from meshplan import errors, values
+from meshplan import errors, fork, values
 from meshplan.scatter import ScatterCall
 from meshplan.v1 import api
 
 T = TypeVar("T")
+# Ranks seed the global generator alike, and their training depends on what it gives.
+_JITTER = random.SystemRandom()
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Tls:
     server_name: str | None = None
 
 
-def _open_channel(address: str, tls: Tls | None) -> grpc.Channel:
+def _channel_opener(address: str, tls: Tls | None) -> Callable[[], grpc.Channel]:
+    """Reads the TLS files now, and starts nothing."""
     options: list[tuple[str, int | str]] = [
         ("grpc.lb_policy_name", "round_robin"),
         ("grpc.max_receive_message_length", -1),
@@ -39,7 +44,7 @@ def _open_channel(address: str, tls: Tls | None) -> grpc.Channel:
         ("grpc.keepalive_time_ms", 10_000),
     ]
     if tls is None:
-        return grpc.insecure_channel(address, options)
+        return lambda: grpc.insecure_channel(address, options)
     if (tls.certificate is None) != (tls.key is None):
         raise ValueError("mutual TLS needs both a certificate and its key")
     if tls.server_name:
@@ -48,7 +53,7 @@ def _open_channel(address: str, tls: Tls | None) -> grpc.Channel:
         Path(path).read_bytes() if path else None
         for path in (tls.authorities, tls.key, tls.certificate)
     ]
-    return grpc.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
+    return lambda: grpc.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
 
 
 class Client(api.Methods):
@@ -56,7 +61,9 @@ class Client(api.Methods):
 
     It is thread-safe, and takes turns over all replicas that `address` resolves to.
     `timeout` is for one page with its retries; a stream has a second more for each 10 MB.
-    Only UNAVAILABLE is tried again.
+    Only UNAVAILABLE is tried again, until the timeout or `max_attempts`.
+
+    It connects at its first call, and until then may be forked. It can always be pickled.
     """
 
     def __init__(
@@ -65,14 +72,30 @@ class Client(api.Methods):
         *,
         tls: Tls | None = None,
         timeout: float = 60,
-        max_attempts: int = 8,
+        max_attempts: int | None = None,
     ) -> None:
-        self._channel = _open_channel(address, tls)
+        self._address, self._tls = address, tls
         self._timeout = timeout
         self._max_attempts = max_attempts
+        self._open = _channel_opener(address, tls)
+        self._opened: grpc.Channel | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Callable[[str], "Client"], tuple[str]]:
+        again = functools.partial(
+            type(self), tls=self._tls, timeout=self._timeout, max_attempts=self._max_attempts
+        )
+        return again, (self._address,)
 
     def close(self) -> None:
-        self._channel.close()
+        # An inherited connection is the parent's.
+        if not fork.is_grpc_usable():
+            return
+        with self._lock:
+            self._closed = True
+            if self._opened is not None:
+                self._opened.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -114,8 +137,17 @@ class Client(api.Methods):
         }
         call = ScatterCall(operand, source, padding, options)
         return self._retry(
-            self._timeout + call.bytes / 1e7, lambda timeout: call.run(self._channel, timeout)
+            self._timeout + call.bytes / 1e7, lambda timeout: call.run(self._channel(), timeout)
         )
+
+    def _channel(self) -> grpc.Channel:
+        fork.start_grpc()
+        with self._lock:
+            if self._closed:
+                raise ValueError("the client is closed")
+            if self._opened is None:
+                self._opened = self._open()
+            return self._opened
 
     @staticmethod
     def _plain(page: Any) -> dict[str, Any]:
@@ -129,13 +161,16 @@ class Client(api.Methods):
         method = api.METHODS[name]
         request: Any = values.fill(message_factory.GetMessageClass(method.input_type)(), fields)
         response_type = message_factory.GetMessageClass(method.output_type)
-        send = self._channel.unary_unary(
-            f"/{method.containing_service.full_name}/{name}",
-            type(request).SerializeToString,
-            response_type.FromString,
-        )
+
+        def send(timeout: float) -> Any:
+            return self._channel().unary_unary(
+                f"/{method.containing_service.full_name}/{name}",
+                type(request).SerializeToString,
+                response_type.FromString,
+            )(request, timeout=timeout)
+
         while True:
-            page = self._retry(self._timeout, lambda timeout: send(request, timeout=timeout))
+            page = self._retry(self._timeout, send)
             token = getattr(page, "next_page_token", "")
             yield page
             if not token:
@@ -149,13 +184,12 @@ class Client(api.Methods):
                 return attempt(deadline - time.monotonic())
             except grpc.RpcError as failure:
                 error, attempts = errors.from_grpc(failure), attempts + 1
-                out_of_time = time.monotonic() + pause >= deadline
-                if (
-                    not isinstance(error, errors.Unavailable)
-                    or attempts >= self._max_attempts
-                    or out_of_time
-                ):
-                    raise error from None
+            if not isinstance(error, errors.Unavailable) or (
+                self._max_attempts is not None and attempts >= self._max_attempts
+            ):
+                raise error
             # Clients that were refused together must not return together.
-            time.sleep(pause * random.uniform(0.5, 1))
+            time.sleep(max(min(pause * _JITTER.uniform(0.5, 1), deadline - time.monotonic()), 0))
+            if time.monotonic() >= deadline:
+                raise error
             pause = min(2 * pause, 1)
