@@ -1,6 +1,7 @@
 #include "server/dispatcher.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
@@ -17,16 +18,25 @@ struct LaneCeilings {
   int64_t memory;
 };
 
-// Some tens of microseconds on gRPC's own threads, and a few milliseconds in
-// the light lane.
-constexpr LaneCeilings kInline = {4 << 10, 40'000, 256 << 10};
-constexpr LaneCeilings kLight = {256 << 10, 5'000'000, 8 << 20};
-constexpr LaneCeilings kNone = {kMaxInt64, kMaxInt64, kMaxInt64};
+// For the lanes before the heavy one. Some tens of microseconds on gRPC's own
+// threads, a few milliseconds in the light lane, and in the medium lane what it
+// takes to plan a usual job.
+constexpr std::array<LaneCeilings, 3> kCeilings = {{
+    {4 << 10, 40'000, 256 << 10},
+    {256 << 10, 5'000'000, 8 << 20},
+    {1 << 20, 200'000'000, 32 << 20},
+}};
 
-const LaneCeilings& CeilingsOf(Lane lane) {
-  return lane == Lane::kInline  ? kInline
-         : lane == Lane::kLight ? kLight
-                                : kNone;
+Lane LightestLaneFor(int64_t LaneCeilings::* resource, int64_t amount) {
+  return static_cast<Lane>(
+      std::ranges::lower_bound(kCeilings, amount, {}, resource) -
+      kCeilings.begin());
+}
+
+// How full a call may make the pool. The rest is kept for lighter calls.
+int64_t PoolCeiling(Lane lane, int64_t capacity) {
+  if (lane == Lane::kLight) return capacity;
+  return capacity - capacity / (lane == Lane::kMedium ? 16 : 8);
 }
 
 constexpr int64_t kLeaseStep = 64 << 10;
@@ -37,19 +47,21 @@ Dispatcher::Dispatcher(const ServerOptions& options, Metrics& metrics)
     : options_(options),
       metrics_(metrics),
       memory_(options.call_memory()),
-      light_(CeilDiv(options.threads, 2), options.max_queue),
-      heavy_(options.threads, options.max_queue,
-             WorkQueue::Priority::kBackground),
-      streams_(options.max_streams, 0, WorkQueue::Priority::kBackground) {
-  for (const auto& [name, lane] : {std::pair{"light", &light_},
-                                   {"heavy", &heavy_},
-                                   {"stream", &streams_}}) {
+      unary_({(options.threads + 1) / 2, (options.threads + 1) / 2,
+              options.threads},
+             options.max_queue),
+      streams_({options.max_streams}, 0) {
+  for (const auto& [name, lane] : {std::pair{"light", Lane::kLight},
+                                   {"medium", Lane::kMedium},
+                                   {"heavy", Lane::kHeavy},
+                                   {"stream", Lane::kStream}}) {
+    const auto [queue, number] = Find(lane);
     metrics.Watch("meshplan_queued_calls", "Calls that wait for a worker.",
                   {{"lane", name}},
-                  [lane] { return lane->occupancy().waiting; });
+                  [queue, number] { return queue->occupancy(number).waiting; });
     metrics.Watch("meshplan_running_calls", "Calls on a worker.",
                   {{"lane", name}},
-                  [lane] { return lane->occupancy().running; });
+                  [queue, number] { return queue->occupancy(number).running; });
   }
   metrics.Watch("meshplan_admitted_bytes",
                 "Estimated memory of the admitted calls.", {},
@@ -62,8 +74,12 @@ Dispatcher::Dispatcher(const ServerOptions& options, Metrics& metrics)
 }
 
 Lane Dispatcher::FirstLaneFor(int64_t request_bytes) {
-  if (request_bytes <= kInline.request_bytes) return Lane::kInline;
-  return request_bytes <= kLight.request_bytes ? Lane::kLight : Lane::kHeavy;
+  return LightestLaneFor(&LaneCeilings::request_bytes, request_bytes);
+}
+
+std::pair<WorkQueue*, int> Dispatcher::Find(Lane lane) {
+  if (lane == Lane::kStream) return {&streams_, 0};
+  return {&unary_, static_cast<int>(lane) - static_cast<int>(Lane::kLight)};
 }
 
 absl::Status Dispatcher::Refuse(Refusal refusal, absl::Status status) {
@@ -72,12 +88,18 @@ absl::Status Dispatcher::Refuse(Refusal refusal, absl::Status status) {
 }
 
 absl::Status Dispatcher::Submit(Lane lane, WorkQueue::Task* task) {
-  if (queue(lane).TrySubmit(task)) return absl::OkStatus();
+  const auto [queue, number] = Find(lane);
+  if (queue->TrySubmit(task, number)) return absl::OkStatus();
   return Refuse(Refusal::kQueueFull,
                 absl::UnavailableError(
                     lane == Lane::kStream
                         ? "busy: all streams are taken (--max-streams); retry"
                         : "busy: the queue is full (--max-queue); retry"));
+}
+
+bool Dispatcher::TryAdvance(Lane lane, WorkQueue::Task* task) {
+  const auto [queue, number] = Find(lane);
+  return queue->TryAdvance(task, number);
 }
 
 absl::Status Dispatcher::CheckOpen() {
@@ -136,20 +158,25 @@ grpc::Status Dispatcher::Conclude(
 
 LaneSupervisor::LaneSupervisor(Dispatcher& dispatcher, Lane lane,
                                const grpc::CallbackServerContext& context,
-                               MemoryPool::Lease* lease)
+                               MemoryPool::Lease* lease, WorkQueue::Task* task)
     : dispatcher_(dispatcher),
       lane_(lane),
       context_(context),
       lease_(lease),
+      task_(task),
       least_lease_(lease == nullptr ? 0 : lease->bytes()) {}
 
-absl::Status LaneSupervisor::Outgrow() {
-  outgrown_ = true;
-  return absl::AbortedError("outgrew its lane");
+absl::Status LaneSupervisor::MoveTo(Lane lane) {
+  if (lane > lane_) {
+    lane_ = lane;
+    outgrown_ =
+        outgrown_ || task_ == nullptr || !dispatcher_.TryAdvance(lane, task_);
+  }
+  return outgrown_ ? absl::AbortedError("outgrew its lane") : absl::OkStatus();
 }
 
 absl::Status LaneSupervisor::Allow(int64_t work) {
-  if (work > CeilingsOf(lane_).work) return Outgrow();
+  MP_RETURN_IF_ERROR(MoveTo(LightestLaneFor(&LaneCeilings::work, work)));
   return lane_ != Lane::kInline && context_.IsCancelled()
              ? StatusOfCancelled(context_)
              : absl::OkStatus();
@@ -169,12 +196,9 @@ void LaneSupervisor::Release(int64_t bytes) {
 }
 
 absl::Status LaneSupervisor::Hold(int64_t bytes) {
-  if (bytes > CeilingsOf(lane_).memory) return Outgrow();
+  MP_RETURN_IF_ERROR(MoveTo(LightestLaneFor(&LaneCeilings::memory, bytes)));
   if (lease_ == nullptr || bytes <= lease_->bytes()) return absl::OkStatus();
-  // An eighth of the pool is kept for light calls.
-  const int64_t capacity = dispatcher_.memory().capacity();
-  const int64_t ceiling =
-      lane_ == Lane::kLight ? capacity : capacity - capacity / 8;
+  const int64_t ceiling = PoolCeiling(lane_, dispatcher_.memory().capacity());
   if (bytes > ceiling) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the call needs at least ", FormatBytes(bytes),

@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <chrono>
-#include <optional>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "core/base/budget.h"
@@ -17,9 +17,10 @@
 namespace meshplan {
 
 // Where a call runs. A unary call starts in the first lane that its length
-// allows. If it outgrows that lane it starts again in the next, so no method
-// has to predict its cost, and heavy calls never stand before light ones.
-enum class Lane { kInline, kLight, kHeavy, kStream };
+// allows. If it outgrows that lane it moves to a heavier one, and starts again
+// if it has to wait there. So no method has to predict its cost, and heavy
+// calls never stand before light ones.
+enum class Lane { kInline, kLight, kMedium, kHeavy, kStream };
 
 // The lanes and memory that all calls share.
 class Dispatcher {
@@ -28,17 +29,15 @@ class Dispatcher {
 
   const ServerOptions& options() const { return options_; }
   MemoryPool& memory() { return memory_; }
-  WorkQueue& queue(Lane lane) {
-    return lane == Lane::kLight   ? light_
-           : lane == Lane::kHeavy ? heavy_
-                                  : streams_;
-  }
 
   static Lane FirstLaneFor(int64_t request_bytes);
 
   // Counts the refusal, and gives `status` back.
   absl::Status Refuse(Refusal refusal, absl::Status status);
   absl::Status Submit(Lane lane, WorkQueue::Task* task);
+  // For unary calls; see WorkQueue.
+  bool TryAdvance(Lane lane, WorkQueue::Task* task);
+  bool Withdraw(WorkQueue::Task* task) { return unary_.Withdraw(task); }
 
   // UNAVAILABLE once the server drains.
   absl::Status CheckOpen();
@@ -58,39 +57,46 @@ class Dispatcher {
                         const absl::Status& status);
 
  private:
+  // The queue that has `lane`, and the lane's number in it.
+  std::pair<WorkQueue*, int> Find(Lane lane);
+
   const ServerOptions& options_;
   Metrics& metrics_;
   MemoryPool memory_;
   std::atomic<bool> closed_ = false;
   std::atomic<int> pending_calls_ = 0;
-  WorkQueue light_;
-  WorkQueue heavy_;
+  WorkQueue unary_;
   WorkQueue streams_;
 };
 
 // Holds one run of a handler to its lane, its deadline and the memory pool.
 class LaneSupervisor : public Budget::Supervisor {
  public:
-  // `lease` may be null in the inline lane, whose calls are too small to count.
+  // `lease` and `task` are null in the inline lane, whose calls are too small
+  // to count. Only a task that is running can change its lane.
   LaneSupervisor(Dispatcher& dispatcher, Lane lane,
                  const grpc::CallbackServerContext& context,
-                 MemoryPool::Lease* lease);
+                 MemoryPool::Lease* lease = nullptr,
+                 WorkQueue::Task* task = nullptr);
 
   absl::Status Allow(int64_t work) override;
   absl::Status Grant(int64_t bytes) override;
   void Release(int64_t bytes) override;
 
-  // The run was stopped so that it can start again in the next lane.
+  // The lane that the call has come to need.
+  Lane lane() const { return lane_; }
+  // The run was stopped so that it can start again in that lane.
   bool outgrown() const { return outgrown_; }
 
  private:
-  absl::Status Outgrow();
+  absl::Status MoveTo(Lane lane);
   absl::Status Hold(int64_t bytes);
 
   Dispatcher& dispatcher_;
-  const Lane lane_;
+  Lane lane_;
   const grpc::CallbackServerContext& context_;
   MemoryPool::Lease* const lease_;
+  WorkQueue::Task* const task_;
   // What the call held before this run, for its request.
   const int64_t least_lease_;
   int64_t granted_ = 0;

@@ -30,9 +30,8 @@ void AddListeningFlags(CLI::App& app, ServerOptions& options) {
       "HOST:PORT for a plaintext gRPC health service, and nothing else");
   app.add_flag("--no-compute", options.no_compute,
                "Do not offer ComputeService");
-  app.add_flag(
-      "--no-reflection", options.no_reflection,
-      "Do not offer gRPC's reflection, which --memory-limit does not bound");
+  app.add_flag("--no-reflection", options.no_reflection,
+               "Do not offer gRPC's reflection");
   CLI::Option* certificate =
       app.add_option("--tls-cert", options.tls.certificate,
                      "PEM certificate chain; turns TLS on");
@@ -73,8 +72,7 @@ void AddLimitFlags(CLI::App& app, ServerOptions& options) {
   add_limit(options.limits.rank, 62);
   add_limit(options.limits.work, int64_t{1} << 62);
   add("--max-queue", options.max_queue,
-      "Calls that wait for a worker, in each of the light and the heavy lane",
-      0, 1 << 16);
+      "Calls that wait for a worker, in each lane", 0, 1 << 16);
   add("--max-streams", options.max_streams, "Streaming calls at one time", 1,
       1024);
   add("--max-connections", options.max_connections, "Open connections", 1,

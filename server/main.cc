@@ -23,6 +23,11 @@ int main(int argc, char** argv) {
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGTERM);
   sigaddset(&stop_signals, SIGINT);
+  // Under nohup it is ignored, but a blocked signal would arrive all the same.
+  if (struct sigaction hangup; sigaction(SIGHUP, nullptr, &hangup) == 0 &&
+                               hangup.sa_handler != SIG_IGN) {
+    sigaddset(&stop_signals, SIGHUP);
+  }
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
 

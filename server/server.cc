@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include <algorithm>
 #include <map>
 #include <thread>
 
@@ -14,8 +15,10 @@
 #include "proto/api.h"
 #include "proto/version.h"
 #include "server/address.h"
+#include "server/admission/process.h"
 #include "server/log.h"
 #include "server/raw_service.h"
+#include "server/reflection.h"
 #include "server/tls.h"
 
 namespace meshplan {
@@ -25,14 +28,30 @@ std::chrono::milliseconds Milliseconds(double seconds) {
   return std::chrono::milliseconds(std::llround(seconds * 1000));
 }
 
-// Linking reflection turns it on in every server of the process.
-class WithoutReflection : public grpc::ServerBuilderOption {
+// gRPC's library of reflection is linked for its messages. It would also add
+// its own service, which no limit bounds, to every server of the process.
+class WithoutPlugins : public grpc::ServerBuilderOption {
   void UpdateArguments(grpc::ChannelArguments*) override {}
   void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>*
                          plugins) override {
     plugins->clear();
   }
 };
+
+// Each connection is an open file, and calls must leave some to the probes, the
+// scrapers and the TLS files.
+int AffordableConnections(int wanted) {
+  constexpr int64_t kKeptFiles = 128;
+  const int64_t files = RaiseOpenFileLimit();
+  const int affordable =
+      std::min<int64_t>(wanted, std::max(files - kKeptFiles, files / 2));
+  if (affordable < wanted) {
+    Log("warning", "few_open_files",
+        {{"hard_limit", absl::StrCat(files)},
+         {"max_connections", absl::StrCat(affordable)}});
+  }
+  return affordable;
+}
 
 struct Listener {
   std::unique_ptr<grpc::Server> server;
@@ -43,6 +62,7 @@ absl::StatusOr<Listener> Listen(
     grpc::ServerBuilder& builder, std::string_view flag,
     const std::string& address,
     std::shared_ptr<grpc::ServerCredentials> credentials, int64_t memory) {
+  builder.SetOption(std::make_unique<WithoutPlugins>());
   // Otherwise a second server would share the port silently.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A message's size may be checked only after it is inflated.
@@ -68,6 +88,9 @@ class RunningServer final : public Server {
   ~RunningServer() override { metrics_.StopServing(); }
 
   absl::Status Start() {
+    // The workers run already, so this is for gRPC's threads, which answer
+    // small calls.
+    ShortenTimeSlices();
     grpc::EnableDefaultHealthCheckService(true);
     MP_RETURN_IF_ERROR(LoadCertificates());
     int metrics_port = 0;
@@ -161,14 +184,15 @@ class RunningServer final : public Server {
           *method, dispatcher_, metrics_);
     }
     grpc::ServerBuilder builder;
-    if (options_.no_reflection) {
-      builder.SetOption(std::make_unique<WithoutReflection>());
+    for (auto& [name, service] : services_) {
+      builder.RegisterService(&service);
+      reflection_.List(name);
     }
-    for (auto& [name, service] : services_) builder.RegisterService(&service);
+    if (!options_.no_reflection) builder.RegisterService(&reflection_);
     // Up to twice the limit, the refusal is ours and names the flag.
     builder.SetMaxReceiveMessageSize(2 * options_.request_bytes.value);
     builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
-                               options_.max_connections);
+                               AffordableConnections(options_.max_connections));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
                                options_.max_calls_per_connection);
     builder.AddChannelArgument(
@@ -200,7 +224,6 @@ class RunningServer final : public Server {
     MP_RETURN_IF_ERROR(
         HostOf("--probe-listen", options_.probe_listen).status());
     grpc::ServerBuilder builder;
-    builder.SetOption(std::make_unique<WithoutReflection>());
     builder.SetMaxReceiveMessageSize(1024);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 8);
     // gRPC starts no server that has only its built-in services.
@@ -217,6 +240,7 @@ class RunningServer final : public Server {
   std::unique_ptr<TlsKeeper> tls_;
   Dispatcher dispatcher_;
   std::map<std::string, RawService> services_;
+  ReflectionService reflection_;
   grpc::CallbackGenericService unimplemented_;
   Listener calls_;
   Listener probes_;

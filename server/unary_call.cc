@@ -9,19 +9,15 @@ namespace meshplan {
 namespace {
 
 struct UnaryCall {
-  // Runs the handler. Gives nothing if the call has outgrown `lane`.
-  std::optional<absl::Status> TryIn(Lane lane, MemoryPool::Lease* lease) const {
-    LaneSupervisor supervisor(dispatcher, lane, context, lease);
+  // Runs the handler. Gives nothing if the call has to start again.
+  std::optional<absl::Status> TryUnder(LaneSupervisor& supervisor) const {
     Budget budget(dispatcher.options().limits, &supervisor);
-    absl::Status status = Guarded([&] {
-      return Answer(budget,
-                    lane == Lane::kHeavy ? dispatcher.options().threads : 1);
-    });
+    absl::Status status = Guarded([&] { return Answer(budget); });
     if (supervisor.outgrown()) return std::nullopt;
     return status;
   }
 
-  absl::Status Answer(Budget& budget, int threads) const {
+  absl::Status Answer(Budget& budget) const {
     MP_RETURN_IF_ERROR(budget.Expect(0));
     MP_RETURN_IF_ERROR(budget.Reserve(request.Length(), 1));
     alignas(8) char first_block[4096];
@@ -30,7 +26,8 @@ struct UnaryCall {
     google::protobuf::Message& answer =
         *method.response_prototype().New(&arena);
     MP_RETURN_IF_ERROR(dispatcher.Parse(request, budget, parsed));
-    MP_RETURN_IF_ERROR(method.Run(parsed, budget, threads, answer));
+    MP_RETURN_IF_ERROR(
+        method.Run(parsed, budget, dispatcher.options().threads, answer));
     const size_t length = answer.ByteSizeLong();
     MP_RETURN_IF_ERROR(budget.Reserve(length, 1));
     const grpc::Slice bytes(length);
@@ -83,24 +80,25 @@ class QueuedCall final : public grpc::ServerUnaryReactor,
   }
 
  private:
-  void Run() override { outcome_ = call_.TryIn(lane_, &lease_); }
+  void Run() override {
+    LaneSupervisor supervisor(call_.dispatcher, lane_, call_.context, &lease_,
+                              this);
+    outcome_ = call_.TryUnder(supervisor);
+    lane_ = supervisor.lane();
+  }
 
   void Complete() override {
-    if (outcome_) return End(*outcome_);
-    // OnCancel may have come and gone while the call ran.
-    if (call_.context.IsCancelled()) {
+    // OnCancel may have come and gone while the call ran. An answer that comes
+    // too late counts as a missed deadline.
+    if (call_.context.IsCancelled() && (!outcome_ || outcome_->ok())) {
       return End(StatusOfCancelled(call_.context));
     }
-    lane_ = Lane::kHeavy;
+    if (outcome_) return End(*outcome_);
     Admit();
   }
 
   void OnCancel() override {
-    Dispatcher& dispatcher = call_.dispatcher;
-    if (dispatcher.queue(Lane::kLight).Withdraw(this) ||
-        dispatcher.queue(Lane::kHeavy).Withdraw(this)) {
-      End(StatusOfCancelled(call_.context));
-    }
+    if (call_.dispatcher.Withdraw(this)) End(StatusOfCancelled(call_.context));
   }
 
   void OnDone() override { delete this; }
@@ -130,19 +128,21 @@ grpc::ServerUnaryReactor* StartUnaryCall(Dispatcher& dispatcher,
                           series,     series.Start(),
                           *context,   *const_cast<grpc::ByteBuffer*>(request),
                           *response};
-  const Lane lane = Dispatcher::FirstLaneFor(request->Length());
+  Lane lane = Dispatcher::FirstLaneFor(request->Length());
   std::optional<absl::Status> status;
   if (absl::Status open = dispatcher.CheckOpen(); !open.ok()) {
     status = open;
   } else if (lane == Lane::kInline) {
-    status = call.TryIn(lane, nullptr);
+    LaneSupervisor supervisor(dispatcher, lane, *context);
+    status = call.TryUnder(supervisor);
+    lane = supervisor.lane();
   }
   if (status) {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(call.Conclude(*status));
     return reactor;
   }
-  auto* queued = new QueuedCall(call, std::max(lane, Lane::kLight));
+  auto* queued = new QueuedCall(call, lane);
   queued->Admit();
   return queued;
 }

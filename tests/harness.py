@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +48,14 @@ class Server:
         port: int = 0,
         program: Path = SERVER,
         environment: dict[str, str] | None = None,
+        launcher: Sequence[str] = (),
     ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         listen = ["--listen", f"127.0.0.1:{port}", "--metrics-listen", "127.0.0.1:0"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [program, *listen, *map(str, flags)], stderr=log, env=environment
+                [*launcher, program, *listen, *map(str, flags)], stderr=log, env=environment
             )
         wait_for(lambda: self.events("serving") or self.process.poll() is not None, "the server")
         if not self.events("serving"):

@@ -1,3 +1,4 @@
+#include <array>
 #include <fstream>
 #include <latch>
 
@@ -40,14 +41,14 @@ TEST(WorkQueue, RefusesWhenFullAndSkipsWithdrawnTasks) {
   Gate withdrawn;
   Gate late;
   {
-    WorkQueue queue(1, 1);
-    ASSERT_TRUE(queue.TrySubmit(&running));
+    WorkQueue queue({1}, 1);
+    ASSERT_TRUE(queue.TrySubmit(&running, 0));
     running.entered.wait();
-    EXPECT_TRUE(queue.TrySubmit(&withdrawn));
-    EXPECT_FALSE(queue.TrySubmit(&late));
+    EXPECT_TRUE(queue.TrySubmit(&withdrawn, 0));
+    EXPECT_FALSE(queue.TrySubmit(&late, 0));
     EXPECT_FALSE(queue.Withdraw(&running));
     EXPECT_TRUE(queue.Withdraw(&withdrawn));
-    EXPECT_TRUE(queue.TrySubmit(&late));
+    EXPECT_TRUE(queue.TrySubmit(&late, 0));
     running.open.count_down();
     late.open.count_down();
   }
@@ -58,17 +59,73 @@ TEST(WorkQueue, FreesAPlaceBeforeItsTaskCompletes) {
   struct Chain final : WorkQueue::Task {
     void Run() override {}
     void Complete() override {
-      if (++links == 3 || !queue->TrySubmit(this)) ended.count_down();
+      if (++links == 3 || !queue->TrySubmit(this, 0)) ended.count_down();
     }
     WorkQueue* queue = nullptr;
     int links = 0;
     std::latch ended{1};
   } chain;
-  WorkQueue queue(1, 0);
+  WorkQueue queue({1}, 0);
   chain.queue = &queue;
-  ASSERT_TRUE(queue.TrySubmit(&chain));
+  ASSERT_TRUE(queue.TrySubmit(&chain, 0));
   chain.ended.wait();
   EXPECT_EQ(chain.links, 3);
+}
+
+TEST(WorkQueue, TasksTakeHeavierPlacesAndNeverLighterOnes) {
+  Gate grown;
+  Gate light;
+  Gate heavy;
+  Gate borrower;
+  WorkQueue queue({1, 1}, 1);
+  ASSERT_TRUE(queue.TrySubmit(&grown, 0));
+  grown.entered.wait();
+  EXPECT_TRUE(queue.TryAdvance(&grown, 1));
+  EXPECT_TRUE(queue.TrySubmit(&heavy, 1));
+  EXPECT_EQ(queue.occupancy(0).running, 0);
+  EXPECT_EQ(queue.occupancy(1).waiting, 1);
+
+  EXPECT_TRUE(queue.TrySubmit(&light, 0));
+  light.entered.wait();
+  EXPECT_FALSE(queue.TryAdvance(&light, 1));
+  EXPECT_TRUE(queue.TrySubmit(&borrower, 0));
+
+  // The heavy place serves its own line first.
+  grown.open.count_down();
+  heavy.entered.wait();
+  EXPECT_EQ(queue.occupancy(0).waiting, 1);
+  heavy.open.count_down();
+  borrower.entered.wait();
+  EXPECT_TRUE(queue.TryAdvance(&borrower, 1));
+  light.open.count_down();
+  borrower.open.count_down();
+}
+
+TEST(WorkQueue, OnlyTheHeaviestLineIsServedInOrder) {
+  struct Numbered final : WorkQueue::Task {
+    void Run() override { order->push_back(number); }
+    void Complete() override {}
+    std::vector<int>* order = nullptr;
+    int number = 0;
+  };
+  const auto order_in = [](const std::vector<int>& places) {
+    std::vector<int> order;
+    std::array<Numbered, 5> tasks;
+    Gate first;
+    {
+      WorkQueue queue(places, tasks.size());
+      EXPECT_TRUE(queue.TrySubmit(&first, 0));
+      for (int number = 0; Numbered& task : tasks) {
+        task.order = &order;
+        task.number = number++;
+        EXPECT_TRUE(queue.TrySubmit(&task, 0));
+      }
+      first.open.count_down();
+    }
+    return order;
+  };
+  EXPECT_THAT(order_in({1}), ::testing::ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_THAT(order_in({1, 0}), ::testing::ElementsAre(0, 4, 1, 3, 2));
 }
 
 CgroupLimits LimitsIn(

@@ -4,12 +4,15 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
 namespace meshplan {
 
-// A fixed set of threads, and a bounded line before them.
+// Runs tasks in lanes, numbered from the lightest. A lane has a fixed number of
+// places, each with a thread, and a bounded line before them. A task may take a
+// free place of a heavier lane, but never one of a lighter lane.
 class WorkQueue {
  public:
   class Task {
@@ -21,6 +24,10 @@ class WorkQueue {
 
    protected:
     ~Task() = default;
+
+   private:
+    friend WorkQueue;
+    int place_ = 0;  // The lane whose place it has, while it has one.
   };
 
   struct Occupancy {
@@ -28,28 +35,39 @@ class WorkQueue {
     int waiting = 0;
   };
 
-  enum class Priority { kNormal, kBackground };
-
-  WorkQueue(int threads, int max_waiting,
-            Priority priority = Priority::kNormal);
+  // `places` has a number for each lane, and `max_waiting` holds for each.
+  WorkQueue(const std::vector<int>& places, int max_waiting);
   // Runs what still waits.
   ~WorkQueue();
 
   // False if the line is full. The task must live until it is complete.
-  bool TrySubmit(Task* task);
+  bool TrySubmit(Task* task, int lane);
+  // Moves a running task to `lane` or beyond. False if no place is free there.
+  bool TryAdvance(Task* task, int lane);
   // True if the task was still waiting; it then never runs.
   bool Withdraw(Task* task);
 
-  Occupancy occupancy() const;
+  Occupancy occupancy(int lane) const;
 
  private:
-  void Serve(Priority priority);
+  struct Line {
+    int places = 0;
+    int running = 0;
+    std::deque<Task*> waiting = {};
+    bool newest_is_next = false;
+  };
 
-  const int capacity_;
+  void Serve();
+  // These need the mutex.
+  std::optional<int> FreePlaceFrom(int lane) const;
+  void Start(Task* task, int place);
+  void Vacate(int place);
+
+  const int max_waiting_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Task*> waiting_;
-  int running_ = 0;
+  std::vector<Line> lanes_;
+  std::deque<Task*> placed_;  // Those that no thread has picked up yet.
   bool closing_ = false;
   std::vector<std::jthread> threads_;
 };

@@ -91,6 +91,26 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: Small queries take more than 100 ms at p99.}
 
+  - name: one late plan is tolerated, and 5% are not, however many other calls succeed
+    interval: 1m
+    input_series:
+      - series: 'grpc_server_handled_total{job="meshplan", grpc_type="unary", grpc_method="ListGroups", grpc_code="OK"}'
+        values: 0+10000x60
+      - series: 'grpc_server_handled_total{job="meshplan", grpc_type="unary", grpc_method="PlanJob", grpc_code="OK"}'
+        values: 0+1x29 49+19x30
+      - series: 'grpc_server_handled_total{job="meshplan", grpc_type="unary", grpc_method="PlanJob", grpc_code="DeadlineExceeded"}'
+        values: 0x4 1x24 2+1x30
+      - series: 'grpc_server_handled_total{job="meshplan", grpc_type="bidi_stream", grpc_method="StreamSelectAndScatter", grpc_code="DeadlineExceeded"}'
+        values: 0+1x60
+    alert_rule_test:
+      - {alertname: MeshplanDeadlinesMissed, eval_time: 12m}
+      - {alertname: MeshplanDeadlinesMissed, eval_time: 25m}
+      - alertname: MeshplanDeadlinesMissed
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, grpc_method: PlanJob}
+            exp_annotations: {summary: More than 1% of PlanJob calls miss their deadline.}
+
   - name: memory at 89%, then 91%
     interval: 1m
     input_series:

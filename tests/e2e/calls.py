@@ -14,6 +14,12 @@ def unary(channel, method):
     return channel.unary_unary(path(method))
 
 
+def reflection(channel, version="v1"):
+    return channel.stream_stream(
+        f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
+    )
+
+
 def failure(call, *arguments, **options):
     with pytest.raises(grpc.RpcError) as raised:
         call(*arguments, **options)

@@ -1,9 +1,14 @@
 """Both sides of each limit, and what happens when the server is full."""
 
+import contextlib
+import os
 import re
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import meshplan
 import pytest
 from meshplan.v1 import buffers_pb2, layouts_pb2
 
@@ -133,6 +138,72 @@ def test_a_full_queue_refuses_heavy_calls_and_not_small_ones():
             call.cancel()
         wait_for(server.is_idle, "cancelled calls to end")
         assert server.metric("grpc_server_handled_total", grpc_code="Canceled") == 2
+
+
+README_PLAN = {
+    "model": {"config_json": (ROOT / "examples/models/llama-3.1-70b.json").read_text()},
+    "cluster": {"accelerator": "h100-80gb", "node_count": 32},
+    "training": {"sequence_length": 8192, "global_batch_size": 512},
+}
+
+
+@contextlib.contextmanager
+def heavy_lane_taken(server):
+    """Gives the call that holds the one place."""
+    with grpc.insecure_channel(server.address) as channel:
+        call = unary(channel, "SelectAndScatter").future(slow_scatter(1_000_000))
+        wait_for(lambda: server.metric("meshplan_running_calls", lane="heavy"), "the call")
+        yield call
+
+
+def test_a_plan_passes_long_calls_and_no_thread_yields_to_other_processes():
+    with Server("--threads=1", "--max-queue=0") as server, heavy_lane_taken(server) as long_call:
+        assert server.call("PlanJob", README_PLAN) == batch([("PlanJob", README_PLAN)])[0]
+        assert not long_call.done()
+        assert server.metric("meshplan_refusals_total") == 0
+        priorities = set()
+        for thread in map(int, os.listdir(f"/proc/{server.process.pid}/task")):
+            with contextlib.suppress(ProcessLookupError):
+                priorities.add(
+                    (os.sched_getscheduler(thread), os.getpriority(os.PRIO_PROCESS, thread))
+                )
+        assert priorities == {(os.sched_getscheduler(0), os.getpriority(os.PRIO_PROCESS, 0))}
+
+
+def test_both_clients_retry_for_as_long_as_the_server_is_busy():
+    # The answer's memory makes it a heavy call.
+    request = {"sizes": [1], "group_size": 1_000_000, "page_size": 1}
+    flags = ("--threads=1", "--max-queue=0")
+    with (
+        Server(*flags) as server,
+        heavy_lane_taken(server) as long_call,
+        ThreadPoolExecutor() as pool,
+    ):
+        command = pool.submit(server.call, "DistributeBuffers", request)
+        python = pool.submit(
+            next, meshplan.Client(server.address).pages("DistributeBuffers", request)
+        )
+        wait_for(lambda: server.metric("meshplan_refusals_total") > 24, "a dozen attempts each")
+        long_call.cancel()
+        assert command.result()["response"]["ranks"] == python.result()["ranks"] == [0]
+
+
+def test_512_ranks_that_ask_at_once_are_all_answered():
+    request = {"mesh": mesh(dp=4096, tp=8), "axes": ["dp"], "device_id": 0}
+    with (
+        Server("--threads=1", "--max-queue=4") as server,
+        meshplan.Client(server.address, timeout=300) as client,
+        ThreadPoolExecutor(512) as ranks,
+    ):
+        together = threading.Barrier(512)
+
+        def ask(rank):
+            together.wait(120)
+            return client.list_groups(**{**request, "device_id": rank})["groups"][0]["device_ids"][
+                0
+            ]
+
+        assert list(ranks.map(ask, range(512))) == [rank % 8 for rank in range(512)]
 
 
 def test_full_memory_refuses_at_once():

@@ -1,8 +1,10 @@
 """Starting, stopping, and what the server says about itself."""
 
+import contextlib
 import gzip
 import json
 import signal
+import socket
 import subprocess
 import threading
 
@@ -10,7 +12,7 @@ import grpc
 import pytest
 from meshplan.v1 import layouts_pb2
 
-from tests.e2e.calls import failure, health, slow_scatter, unary
+from tests.e2e.calls import failure, health, reflection, slow_scatter, unary
 from tests.harness import ROOT, SERVER, Server, batch, cli, mesh, wait_for
 
 GROUPS = layouts_pb2.ListGroupsRequest(mesh=mesh(dp=2)).SerializeToString()
@@ -74,6 +76,41 @@ def test_reflection_lets_grpcurl_call(server):
     assert json.loads(result.stdout)["groups"][0]["device_ids"] == ["0", "1"]
 
 
+def test_reflection_lists_and_describes(server, channel):
+    def grpcurl(*words):
+        command = ["grpcurl", "-plaintext", server.address, *words]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert "meshplan.v1.JobService" in grpcurl("list").stdout.split()
+    described = grpcurl("describe")
+    assert (described.returncode, "rpc PlanJob" in described.stdout) == (0, True)
+    assert "Symbol not found" in grpcurl("describe", "meshplan.v1.Nothing").stderr
+    assert failure(list, reflection(channel)(iter([b"\xff"])))[0] == "INVALID_ARGUMENT"
+
+
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_reflection_is_bounded(version):
+    list_services, release = b"\x3a\x00", threading.Event()
+    # A file name of 2^23 bytes.
+    long_name = b"\x1a\x80\x80\x80\x04" + b"a" * (8 << 20)
+
+    def held():
+        yield list_services
+        release.wait(60)
+
+    with Server("--memory-limit=128Mi") as server, grpc.insecure_channel(server.address) as channel:
+        ask = reflection(channel, version)
+        streams = [ask(held()) for _ in range(16)]
+        assert all(b"LayoutService" in next(stream) for stream in streams)
+        assert failure(list, ask(iter([list_services])))[0] == "UNAVAILABLE"
+        release.set()
+        assert all(list(stream) == [] for stream in streams)
+
+        for stream in [ask(iter([long_name] * 2)) for _ in range(16)]:
+            assert failure(list, stream)[0] in ("RESOURCE_EXHAUSTED", "UNAVAILABLE")
+        assert server.peak_memory() < 128 << 20
+
+
 @pytest.mark.parametrize(
     ("request_bytes", "words"),
     [
@@ -120,8 +157,10 @@ def test_compute_and_reflection_can_be_switched_off():
         assert "response" in server.call("ListGroups", {"mesh": mesh(dp=2)})
 
 
-def test_drain_goes_unready_serves_on_and_finishes_running_calls():
-    with Server("--drain-delay=1", "--probe-listen=127.0.0.1:0", "--drain-timeout=600") as server:
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_drain_goes_unready_serves_on_and_finishes_running_calls(stop):
+    flags = ("--drain-delay=3", "--probe-listen=127.0.0.1:0", "--drain-timeout=600")
+    with Server(*flags, launcher=["env", "--default-signal=HUP"]) as server:
         calls, probes = (
             grpc.insecure_channel(server.address),
             grpc.insecure_channel(server.probe_address),
@@ -130,7 +169,7 @@ def test_drain_goes_unready_serves_on_and_finishes_running_calls():
         assert next(watch) == b"\x08\x01"
         running = unary(calls, "SelectAndScatter").future(slow_scatter())
         wait_for(lambda: server.metric("meshplan_running_calls"), "the call to start")
-        server.process.send_signal(signal.SIGTERM)
+        server.process.send_signal(stop)
         wait_for(lambda: not health(probes), "unreadiness")
         assert health(probes, "liveness")
         assert unary(calls, "ListGroups")(GROUPS)
@@ -138,6 +177,29 @@ def test_drain_goes_unready_serves_on_and_finishes_running_calls():
         # The open Watch must not use up the timeout.
         assert server.process.wait(60) == 0
         assert server.events("stopped")[0]["calls_cut_off"] == "0"
+
+
+def test_under_nohup_a_hangup_stops_nothing():
+    with Server(launcher=["env", "--ignore-signal=HUP"]) as server:
+        server.process.send_signal(signal.SIGHUP)
+        assert "response" in server.call("UnifyNames", {}, "--timeout=10")
+        assert not server.events("draining")
+
+
+@pytest.mark.parametrize(("hard_limit", "taken"), [(1024, 300), (256, 128)])
+def test_connections_leave_files_for_probes_and_scrapes(hard_limit, taken):
+    limited = ["sh", "-c", f'ulimit -Sn 200 && ulimit -Hn {hard_limit} && exec "$@"', "sh"]
+    flags = ("--probe-listen=127.0.0.1:0", "--max-connections=300")
+    with Server(*flags, launcher=limited) as server, contextlib.ExitStack() as opened:
+        callers = [
+            opened.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=30))
+            for _ in range(320)
+        ]
+        # A connection that is taken gets the server's settings, and any other is closed.
+        assert sum(bool(caller.recv(1)) for caller in callers) == taken
+        assert health(opened.enter_context(grpc.insecure_channel(server.probe_address)))
+        assert server.is_idle()
+        assert len(server.events("few_open_files")) == (taken < 300)
 
 
 def test_restarts_lose_no_call():

@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from tests.certificates import Authority
-from tests.e2e.calls import failure, health, unary
+from tests.e2e.calls import failure, health, reflection, unary
 from tests.harness import Server, cli, wait_for
 
 
@@ -41,10 +41,7 @@ def test_mutual_tls_admits_only_its_own_clients(tmp_path):
         probes = grpc.insecure_channel(server.probe_address)
         assert health(probes)
         assert failure(unary(probes, "UnifyNames"), b"")[0] == "UNIMPLEMENTED"
-        reflection = probes.stream_stream(
-            "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
-        )
-        assert failure(lambda: list(reflection(iter([b"\x3a\x00"]))))[0] == "UNIMPLEMENTED"
+        assert failure(list, reflection(probes)(iter([b"\x3a\x00"])))[0] == "UNIMPLEMENTED"
 
 
 @pytest.mark.parametrize("damage", ["other key", "half written", "missing"])

@@ -53,6 +53,20 @@ groups:
         annotations:
           summary: Small queries take more than 100 ms at p99.
 
+      # By method, so that many small calls cannot hide late plans. A stream gets
+      # this status for its own client's silence too.
+      - alert: MeshplanDeadlinesMissed
+        expr: |
+          sum by (namespace, service, grpc_method) (
+            rate(grpc_server_handled_total{job="meshplan", grpc_type="unary", grpc_code="DeadlineExceeded"}[10m])
+          ) / sum by (namespace, service, grpc_method) (
+            rate(grpc_server_handled_total{job="meshplan"}[10m])
+          ) > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "More than 1% of {{ $labels.grpc_method }} calls miss their deadline."
+
       - alert: MeshplanMemoryHigh
         expr: process_resident_memory_bytes{job="meshplan"} / meshplan_memory_limit_bytes{job="meshplan"} > 0.9
         for: 5m
