@@ -306,6 +306,25 @@ TEST(Balanced, NamesTheShortfall) {
               HasSubstr("no rank holds more than 50"));
 }
 
+TEST(Balanced, ReservesForTwoPlansHoweverManyItTries) {
+  struct Peak : Budget::Supervisor {
+    absl::Status Allow(int64_t) override { return absl::OkStatus(); }
+    absl::Status Grant(int64_t bytes) override {
+      most = std::max(most, held += bytes);
+      return absl::OkStatus();
+    }
+    void Release(int64_t bytes) override { held -= bytes; }
+    int64_t held = 0;
+    int64_t most = 0;
+  } peak;
+  constexpr int64_t kRanks = 2000;
+  const Case test = {Numbers(20, 64), kRanks, std::vector<double>(20, 1)};
+  Budget budget({}, &peak);
+  ASSERT_TRUE(test.Run(Strategy::kBalanced, budget).ok());
+  // Each of the six packings has 128 bytes a rank, and the answer 48.
+  EXPECT_LT(peak.most, kRanks * (3 * 128 + 48));
+}
+
 TEST(Balanced, StopsAtEveryCheck) {
   Random random(20);
   const Case test = RandomCase(random, 300, 9);

@@ -113,11 +113,14 @@ absl::StatusOr<Owners> SearchFresh(const BufferProblem& problem,
     }
   };
   for (std::optional<double> cost_weight : cost_weights) {
+    // A packing that is kept takes the place of one as large.
+    const Budget::Scope scope(budget);
     MP_ASSIGN_OR_RETURN(Packing packing,
                         PackGreedily(problem, kinds, cost_weight, budget));
     consider(std::move(packing));
   }
   if (problem.total().cost > 0 && SuitsPlainPass(problem)) {
+    const Budget::Scope scope(budget);
     MP_ASSIGN_OR_RETURN(const std::vector<int32_t> order,
                         ByDescendingMeasure(problem, budget));
     MP_ASSIGN_OR_RETURN(const Owners plain,
@@ -158,6 +161,7 @@ absl::Status Balance(const BufferProblem& problem, Distribution& plan,
   // Shampoo's plan sets the ceiling, unless it is above a capacity.
   if (!repairing ||
       Worst(problem, problem.LoadsUnder(plan.owners)).excess > 0) {
+    const Budget::Scope scope(budget);
     MP_ASSIGN_OR_RETURN(
         plan.owners, exact ? ExactOwners(problem, {}, budget)
                            : SearchFresh(problem, kinds, plan.owners, budget));

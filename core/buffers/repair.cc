@@ -239,9 +239,12 @@ int64_t ExcessOf(const BufferProblem& problem, const Owners& owners,
 absl::StatusOr<Owners> RepairOwners(const BufferProblem& problem,
                                     const Kinds& kinds, const Owners& fresh,
                                     Load ceiling, Budget& budget) {
+  MP_RETURN_IF_ERROR(budget.Reserve(problem.buffer_count(), sizeof(int32_t)));
   Owners best;
   std::pair<int64_t, int64_t> best_score = {kMaxInt64, kMaxInt64};
-  const auto consider = [&](absl::StatusOr<Owners> owners) -> absl::Status {
+  const auto consider = [&](const auto& make) -> absl::Status {
+    const Budget::Scope scope(budget);
+    absl::StatusOr<Owners> owners = make();
     MP_RETURN_IF_ERROR(owners.ok()
                            ? ReturnHome(problem, ceiling, *owners, budget)
                            : owners.status());
@@ -257,8 +260,9 @@ absl::StatusOr<Owners> RepairOwners(const BufferProblem& problem,
     return best_score.first == 0 &&
            best_score.second - unavoidable <= unavoidable / 200;
   };
-  MP_RETURN_IF_ERROR(consider(
-      Reseat(problem, kinds, problem.previous_ranks(), ceiling, budget)));
+  MP_RETURN_IF_ERROR(consider([&] {
+    return Reseat(problem, kinds, problem.previous_ranks(), ceiling, budget);
+  }));
   if (is_near_the_bound()) return best;
 
   // The fewest bytes to evict may be the hardest to seat, so plainer choices
@@ -270,11 +274,11 @@ absl::StatusOr<Owners> RepairOwners(const BufferProblem& problem,
   for (int turn = 0; turn < 2; ++turn, std::ranges::reverse(order)) {
     MP_ASSIGN_OR_RETURN(const std::vector<int64_t> seated,
                         KeepWhileFitting(problem, order, ceiling, budget));
-    MP_RETURN_IF_ERROR(
-        consider(Reseat(problem, kinds, seated, ceiling, budget)));
+    MP_RETURN_IF_ERROR(consider(
+        [&] { return Reseat(problem, kinds, seated, ceiling, budget); }));
     if (!SuitsPlainPass(problem)) continue;
-    MP_RETURN_IF_ERROR(
-        consider(PlainPass(problem, descending, seated, budget)));
+    MP_RETURN_IF_ERROR(consider(
+        [&] { return PlainPass(problem, descending, seated, budget); }));
   }
   // Only a tight ceiling leaves a repair far from the bound, or without a plan.
   if (best_score.first == 0 && best_score.second / 2 <= unavoidable) {
@@ -283,10 +287,12 @@ absl::StatusOr<Owners> RepairOwners(const BufferProblem& problem,
   MP_ASSIGN_OR_RETURN(const Owners renumbered,
                       Renumber(problem, fresh, budget));
   for (const Owners* start : {&fresh, &renumbered}) {
+    const Budget::Scope scope(budget);
     MP_ASSIGN_OR_RETURN(
         Packing packing,
         Packing::Create(problem, kinds, std::span(*start), budget));
-    MP_RETURN_IF_ERROR(consider(std::move(packing).ToOwners(budget)));
+    MP_RETURN_IF_ERROR(
+        consider([&] { return std::move(packing).ToOwners(budget); }));
   }
   return best;
 }
