@@ -71,8 +71,9 @@ bool Answer(const Message& request, const std::set<std::string>& services,
   const FieldDescriptor* asked =
       request.GetReflection()->GetOneofFieldDescriptor(
           request, request.GetDescriptor()->FindOneofByName("message_request"));
-  if (asked == nullptr || asked->name() == "file_containing_extension")
+  if (asked == nullptr || asked->name() == "file_containing_extension") {
     return false;
+  }
   const std::string name = request.GetReflection()->GetString(request, asked);
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
   if (asked->name() == "list_services") {

@@ -111,7 +111,8 @@ if __name__ == "__main__":
     address, start_method, before = sys.argv[1:]
     client = meshplan.Client(address)
     kept = eval(before)
-    worker = multiprocessing.get_context(start_method).Process(target=work, args=[client], daemon=True)
+    context = multiprocessing.get_context(start_method)
+    worker = context.Process(target=work, args=[client], daemon=True)
     worker.start()
     worker.join(60)
     work(client)

@@ -11,7 +11,12 @@ from tests.harness import Server, cli, wait_for
 
 
 def names(server, *flags):
-    return cli("--server", server.address, "--timeout=1", *flags, "names", "N", "*")
+    return cli("--server", server.address, *flags, "names", "N", "*")
+
+
+def is_refused(server, *flags):
+    """A failed handshake is tried again until the timeout."""
+    return names(server, "--timeout=1", *flags).returncode == 3
 
 
 def identity(pair):
@@ -29,13 +34,10 @@ def test_mutual_tls_admits_only_its_own_clients(tmp_path):
     with Server(*flags) as server:
         trust = ("--tls-ca", ours.certificate)
         assert names(server, *trust, *identity(ours.issue("client"))).stdout == "N\n"
-        assert names(server, *trust).returncode == 3
-        assert names(server, *trust, *identity(theirs.issue("client"))).returncode == 3
-        assert (
-            names(server, "--tls-ca", theirs.certificate, *identity(ours.issue("other"))).returncode
-            == 3
-        )
-        assert names(server).returncode == 3
+        assert is_refused(server, *trust)
+        assert is_refused(server, *trust, *identity(theirs.issue("client")))
+        assert is_refused(server, "--tls-ca", theirs.certificate, *identity(ours.issue("other")))
+        assert is_refused(server)
         assert server.metric("grpc_server_started_total") == 1
 
         probes = grpc.insecure_channel(server.probe_address)
@@ -62,7 +64,7 @@ def test_a_broken_rotation_keeps_the_last_good_pair(tmp_path, damage):
             shutil.copy(source, target)
         wait_for(lambda: server.events("tls_reloaded"), "the reload")
         assert names(server, "--tls-ca", new.certificate).returncode == 0
-        assert names(server, "--tls-ca", old.certificate).returncode == 3
+        assert is_refused(server, "--tls-ca", old.certificate)
 
 
 def test_the_server_does_not_start_on_a_broken_pair(tmp_path):
