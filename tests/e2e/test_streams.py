@@ -72,20 +72,20 @@ def test_npy_files_give_numpys_answer(server, tmp_path, dtype):
         np.testing.assert_array_equal(result, pooling_gradient(operand, source))
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (np.asfortranarray, "Fortran order"),
-        (lambda a: a.astype(">f4"), "big-endian"),
-        (lambda a: a[:, :4], "source.shape"),
-    ],
-)
-def test_a_failure_names_its_cause_and_leaves_the_old_output(tmp_path, change, words):
+@pytest.mark.parametrize("form", [np.asfortranarray, lambda a: a.astype(">f4")])
+def test_npy_files_in_any_order_give_the_same_answer(tmp_path, form):
+    operand, source = save(tmp_path, (3, 6), "float32")
+    np.save(tmp_path / "x.npy", form(operand))
+    assert cli(*scatter_flags(tmp_path)).returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "dx.npy"), pooling_gradient(operand, source))
+
+
+def test_a_failure_names_its_cause_and_leaves_the_old_output(tmp_path):
     operand, _ = save(tmp_path, (3, 6), "float32")
-    np.save(tmp_path / "x.npy", change(operand))
+    np.save(tmp_path / "x.npy", operand[:, :4])
     (tmp_path / "dx.npy").write_text("old")
     result = cli(*scatter_flags(tmp_path))
-    assert (result.returncode, words in result.stderr) == (2, True)
+    assert (result.returncode, "source.shape" in result.stderr) == (2, True)
     assert [file.read_text() for file in tmp_path.glob("dx*")] == ["old"]
 
 
