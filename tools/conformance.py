@@ -11,7 +11,7 @@ CASE_FILES = [
     *("names", "algebra", "layout_examples"),
     *("blocks", "block_examples", "balance"),
     *("reshard", "reshard_examples", "transfer"),
-    "jobs",
+    *("jobs", "launch", "models", "model_reports", "strided", "layout_reports"),
 ]
 RUN_LIMITS = {
     "ultrascale": {
@@ -32,6 +32,7 @@ def main() -> None:
     subprocess.run(check, cwd=ROOT, check=True)
     with Server() as server:
         subprocess.run([*check, "--server", server.address], cwd=ROOT, check=True)
+    subprocess.run([str(folder / "files/check.sh")], cwd=ROOT, check=True)
     for runs, limits in RUN_LIMITS.items():
         score = [str(folder / "score_runs.py"), str(folder.parent / f"data/runs/{runs}.csv")]
         score += [

@@ -9,6 +9,9 @@ namespace {
 
 void PrintRanking(const v1::PlanJobResponse& answer) {
   PrintPlans(answer.plans());
+  if (!answer.plans().empty()) {
+    Print("parameters: ", answer.plans(0).estimate().parameter_count());
+  }
   Print("fewest nodes that fit: ",
         answer.has_fewest_node_count()
             ? absl::StrCat(answer.fewest_node_count())
@@ -17,7 +20,7 @@ void PrintRanking(const v1::PlanJobResponse& answer) {
   PrintRejections(answer.rejections());
   if (answer.plans().empty()) return;
   Print();
-  Print("to launch plan 1");
+  Print("to launch plan 1, at ", answer.plans(0).estimate().release());
   PrintLaunch(answer.plans(0));
 }
 
@@ -53,12 +56,13 @@ void AddEstimate(Command& command) {
                 "The number of nodes", kRequired);
   AddJobFlags(command, *request.mutable_model(), *request.mutable_cluster(),
               *request.mutable_training());
-  AddParallelismFlags(command, *request.mutable_parallelism(), "Default: none");
+  AddParallelismFlags(command, *request.mutable_parallelism(),
+                      "Default: the framework's");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
     MP_ASSIGN_OR_RETURN(
         const auto answer,
         session.Show<v1::EstimateJobResponse>(request, PrintEstimate));
-    return answer.violations().empty() && answer.fit() != v1::FIT_NO;
+    return answer.verdict() != v1::VERDICT_REFUSE;
   });
 }
 

@@ -2,15 +2,17 @@
 
 #include <filesystem>
 
+#include "absl/strings/str_join.h"
 #include "client/formats/files.h"
 #include "client/formats/json.h"
 #include "core/base/text.h"
+#include "core/hardware/accelerator.h"
+#include "core/model/families/family.h"
 
 namespace meshplan::cli {
 
-void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
-                 v1::Training& training) {
-  const auto read_config = [&](const std::string& path) -> absl::Status {
+Command::Reader ConfigReader(v1::Model& model) {
+  return [&](const std::string& path) -> absl::Status {
     std::error_code error;
     MP_ASSIGN_OR_RETURN(*model.mutable_config_json(),
                         ReadText(std::filesystem::is_directory(path, error)
@@ -18,20 +20,36 @@ void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
                                      : path));
     return absl::OkStatus();
   };
+}
+
+void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
+                 v1::Training& training) {
+  const auto type = [](std::string* out, const model::Family& family) {
+    out->append(family.model_type);
+  };
   command
-      .Read("CONFIG", read_config, "A Hugging Face config.json, or its folder",
+      .Read("CONFIG", ConfigReader(model),
+            "A Hugging Face config.json, or its folder. Its model_type is one "
+            "of " +
+                absl::StrJoin(model::Families(), ", ", type),
             kRequired)
       .Field("--accelerator", cluster, "accelerator",
-             "a100-80gb, h100-80gb, h200-141gb or b200-180gb", kRequired)
+             "One of " + hardware::AcceleratorNames(), kRequired)
       .Field("--batch", training, "global_batch_size", "Sequences in a step",
              kRequired)
       .Field("--seq", training, "sequence_length", "Tokens in a sequence",
              kRequired)
       .Field("--framework", training, "framework", "Default: megatron")
+      .Field("--release", training, "release",
+             "The framework's tag or commit. Default: the one that the answer "
+             "names")
       .Field("--attention", training, "attention", "Default: fused")
       .Field("--bf16-gradients", training, "bf16_gradients",
              "Sum gradients in bfloat16")
-      .Field("--devices-per-node", cluster, "devices_per_node", "Default: 8")
+      .Field("--devices-per-node", cluster, "devices_per_node",
+             "Default: 8, or 4 in a rack of 72")
+      .Field("--nvlink-domain", cluster, "nvlink_domain_size",
+             "Override the devices that NVLink joins across nodes")
       .Field("--memory", cluster, "memory_bytes",
              "Override a device's memory: 94GiB")
       .Field("--flops", cluster, "flops",

@@ -9,6 +9,9 @@
 
 namespace meshplan::cli {
 
+// Reads a config.json, or the one in a folder.
+Command::Reader ConfigReader(v1::Model& model);
+
 // CONFIG, and all of the cluster and the training but --nodes.
 void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
                  v1::Training& training);

@@ -57,6 +57,10 @@ void PrintWords(const std::string& title,
 }
 
 void PrintCaveats(const v1::EstimateJobResponse& estimate) {
+  if (!estimate.doubts().empty()) Print("doubts:");
+  for (const v1::Violation& doubt : estimate.doubts()) {
+    Print("  ", doubt.message());
+  }
   if (!estimate.caveats().empty()) Print("caveats:");
   for (const v1::Violation& caveat : estimate.caveats()) {
     Print("  ", caveat.message());
@@ -113,6 +117,8 @@ void PrintEstimate(const v1::EstimateJobResponse& estimate) {
   }
   table.Print();
   const v1::TimeAccount& step = estimate.step();
+  Print("verdict: ", Word(v1::Verdict_Name(estimate.verdict())),
+        ", by the rules of ", estimate.release());
   Print("fit: ", Word(v1::Fit_Name(estimate.fit())), ", ",
         Gib(estimate.peak_bytes()), " of ", Gib(estimate.usable_bytes()),
         " GiB");

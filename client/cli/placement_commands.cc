@@ -104,7 +104,7 @@ void AddPlace(Command& command) {
                : InvalidArgument(Quote(name),
                                  " is not one of kueue, volcano, slurm");
   };
-  files.AddTo(command, *request.mutable_plan());
+  files.AddTo(command, *request.mutable_plan(), *request.mutable_model());
   topology.AddTo(command);
   command
       .Read("--ask", read_scheduler,

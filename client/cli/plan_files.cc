@@ -19,11 +19,13 @@ void PrintNames(const char* title,
 
 }  // namespace
 
-void PlanFiles::AddTo(Command& command, v1::Plan& plan) {
+void PlanFiles::AddTo(Command& command, v1::Plan& plan, v1::Model& model) {
   command
       .Read(
           "PLAN", [&](const std::string& path) { return LoadPlan(path, plan); },
           "A plan that --save wrote", kRequired)
+      .Read("--config", ConfigReader(model),
+            "The model's config.json again, for a plan of format 1")
       .Text("--save", plan_path_,
             "Write the plan, with its nodes, to this file")
       .Text("--hostfile", hostfile_path_,

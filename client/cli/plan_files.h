@@ -14,7 +14,7 @@ namespace meshplan::cli {
 // out.
 class PlanFiles {
  public:
-  void AddTo(Command& command, v1::Plan& plan);
+  void AddTo(Command& command, v1::Plan& plan, v1::Model& model);
 
   bool any() const { return !plan_path_.empty() || !hostfile_path_.empty(); }
   // Those that were asked for.

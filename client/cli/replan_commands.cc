@@ -35,7 +35,7 @@ void PrintReplans(const v1::ReplanJobResponse& answer) {
   }
   table.Print();
   Print();
-  Print("to launch plan 1");
+  Print("to launch plan 1, at ", answer.plans(0).estimate().release());
   PrintNodes(answer.plans(0));
   PrintLaunch(answer.plans(0));
 }
@@ -59,16 +59,18 @@ void AddReplan(Command& command) {
     request.set_max_batch_size(sizes.end - 1);
     return absl::OkStatus();
   };
-  files.AddTo(command, *request.mutable_plan());
+  files.AddTo(command, *request.mutable_plan(), *request.mutable_model());
   command
       .Read("--failed", hostlist(request.mutable_failed_nodes()),
             "A hostlist, or @FILE")
-      .Read("--spares", hostlist(request.mutable_spare_nodes()),
-            "Nodes that the job may take: a hostlist, or @FILE")
+      .Read(
+          "--spares", hostlist(request.mutable_spare_nodes()),
+          "Nodes that it may take besides its idle ones: a hostlist, or @FILE")
       .Read("--batch", read_batch,
             "A new batch, or a range: 480-544. Default: the running one")
       .Field("--max-nodes", request, "max_node_count",
-             "Default: all that are usable")
+             "Default: as many as the job has had; spares add to that only if "
+             "none failed")
       .Field("--top", request, "max_plans", "Plans to show. Default: 5")
       .Text("--save-transfer", transfer_path,
             "Write the best plan's request for PlanTransfer to this file");

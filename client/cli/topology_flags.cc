@@ -14,7 +14,7 @@
 #include "client/formats/slurm_nodes.h"
 #include "client/formats/slurm_topology.h"
 #include "core/base/text.h"
-#include "core/job/job.h"
+#include "core/hardware/accelerator.h"
 
 namespace meshplan::cli {
 namespace {
@@ -201,9 +201,11 @@ absl::StatusOr<v1::Topology> TopologyFlags::Read(const v1::Plan& plan,
     nodes.assign(plan.nodes().begin(), plan.nodes().end());
     idle.assign(plan.idle_nodes().begin(), plan.idle_nodes().end());
   }
+  MP_ASSIGN_OR_RETURN(const hardware::Accelerator* profile,
+                      hardware::FindAccelerator(plan.cluster().accelerator()));
   const int64_t devices_per_node = plan.cluster().has_devices_per_node()
                                        ? plan.cluster().devices_per_node()
-                                       : Cluster().devices_per_node;
+                                       : profile->devices_per_node;
   MP_ASSIGN_OR_RETURN(
       v1::Topology topology,
       slurm_path_.empty()

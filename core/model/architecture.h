@@ -2,65 +2,59 @@
 #define MESHPLAN_CORE_MODEL_ARCHITECTURE_H_
 
 #include <cstdint>
-#include <optional>
-#include <string_view>
+#include <string>
 #include <vector>
 
-namespace meshplan {
+#include "core/model/block.h"
+#include "core/model/dim.h"
 
-enum class Family {
-  kLlama,
-  kMistral,
-  kMixtral,
-  kQwen2,
-  kQwen3,
-  kQwen3Moe,
-  kGemma2,
-  kDeepseekV3,
-  kGpt2
+namespace meshplan::model {
+
+// Blocks that repeat, such as a decoder's layers.
+struct Stack {
+  std::string name;  // Layer 3 is the module `name`.3.
+  std::vector<Block> kinds = {};
+  std::vector<int> kind_of_layer = {};
+
+  int64_t size() const { return kind_of_layer.size(); }
+  const Block& operator[](int64_t layer) const {
+    return kinds[kind_of_layer[layer]];
+  }
 };
 
-// DeepSeek's attention, whose keys and values pass through a narrow latent.
-struct LatentAttention {
-  int64_t query_rank;  // 0: queries are projected directly.
-  int64_t kv_rank;
-  int64_t rope_dim;  // The part of `head_dim` that carries the position.
+// An encoder of images or sound, with what projects its output to tokens. Its
+// names are whole: they start at the model's root.
+struct Tower {
+  Block before;
+  Stack layers;
+  Block after;
 };
 
-struct Experts {
-  int64_t count = 0;
-  int64_t per_token = 0;
-  int64_t width = 0;
-  int64_t shared_width = 0;  // Of the experts that every token passes.
-};
-
-// The figures of a decoder-only transformer.
+// A decoder as blocks, in the order in which tokens pass them.
 struct Architecture {
-  Family family = Family::kLlama;
-  std::string_view model_type;
-  int64_t layers = 0;
-  int64_t hidden = 0;
-  int64_t mlp_width = 0;
-  int64_t heads = 0;
-  int64_t kv_heads = 0;
-  int64_t head_dim = 0;  // Of queries and keys.
-  int64_t value_dim = 0;
-  int64_t vocab = 0;
-  int64_t positions = 0;
-  bool tied = false;
-  bool qkv_bias = false;
-  bool output_bias = false;
-  bool mlp_bias = false;
-  bool qk_norm = false;
-  bool dropout = false;
-  std::optional<LatentAttention> latent;
-  Experts experts;
-  std::vector<bool> sparse;  // Per layer: it has experts in place of an MLP.
+  Dim vocab;
+  Dim hidden;
+  int64_t max_positions = 0;
 
-  bool gated() const { return family != Family::kGpt2; }
-  bool has_experts() const { return experts.count > 0; }
+  // The module that holds the next three, such as "model".
+  std::string base;
+  Block embedding;  // Its first parameter is the tokens' table.
+  Stack layers;
+  Block final_norm;
+  // Its names are whole. Empty for a bare model.
+  Block head;
+  // The head multiplies by the tokens' table, and has no weight of its own.
+  bool tied = false;
+
+  std::vector<Tower> towers = {};
+  // Whole names of modules, where `named_parameters()` has another order than
+  // towers, embedding, layers, final norm and head. Those not named come last.
+  std::vector<std::string> order = {};
+
+  // Layers for multi-token prediction, which transformers does not build.
+  int64_t prediction_layers = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::model
 
 #endif  // MESHPLAN_CORE_MODEL_ARCHITECTURE_H_

@@ -1,77 +1,178 @@
 #include "core/model/model.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/model/architecture.h"
+#include "core/model/block.h"
+#include "core/model/config_reader.h"
+#include "core/model/families/family.h"
+#include "core/model/model_class.h"
+#include "core/model/op.h"
 
-namespace meshplan {
+namespace meshplan::model {
 namespace {
 
 // Leaves room for 128 bytes a parameter.
 constexpr int64_t kMaxParameters = int64_t{1} << 56;
+constexpr Limit kConfigBytes = {"fixed: a plan keeps its config on one page",
+                                int64_t{1} << 20, ""};
 
-double CountActiveWeights(const Parts::Tensors& layer, const Experts& experts) {
-  double weights = 0;
-  for (const NamedTensor& tensor : layer) {
-    if (tensor.type.shape.size() < 2) continue;
-    const double share =
-        IsExpertTensor(tensor) ? 1.0 * experts.per_token / experts.count : 1;
-    weights += share * SaturatingProduct(tensor.type.shape);
+absl::StatusOr<const Family*> ReadFamily(ConfigReader& config) {
+  const std::string type = config.Text("model_type");
+  if (type.empty()) {
+    return InvalidArgument(
+        "model_type: is missing or not text; is this a Hugging Face "
+        "config.json?");
   }
-  return weights;
+  if (const Family* family = FindFamily(type)) return family;
+  return InvalidArgument(
+      "model_type: ", Quote(type), " is not one of the known architectures: ",
+      absl::StrJoin(Families(), ", ",
+                    [](std::string* out, const Family& known) {
+                      out->append(known.model_type);
+                    }));
+}
+
+// Visits each block, with the module that holds it and the layer that it is.
+using BlockVisitor = absl::FunctionRef<void(
+    const Block& block, std::string_view module, std::string_view stack,
+    int64_t index, int64_t layer)>;
+
+void ForEachBlock(const Architecture& model, BlockVisitor visit) {
+  constexpr int64_t kBefore = ModelTensor::kBeforeLayers;
+  for (const Tower& tower : model.towers) {
+    visit(tower.before, "", "", 0, kBefore);
+    for (int64_t i = 0; i < tower.layers.size(); ++i) {
+      visit(tower.layers[i], "", tower.layers.name, i, kBefore);
+    }
+    visit(tower.after, "", "", 0, kBefore);
+  }
+  visit(model.embedding, model.base, "", 0, kBefore);
+  for (int64_t i = 0; i < model.layers.size(); ++i) {
+    visit(model.layers[i], model.base, model.layers.name, i, i);
+  }
+  visit(model.final_norm, model.base, "", 0, ModelTensor::kAfterLayers);
+  visit(model.head, "", "", 0, ModelTensor::kAfterLayers);
+}
+
+// What a config says beyond the tensors that transformers builds.
+void ReadExtras(ConfigReader& config, Architecture& model,
+                Violations& caveats) {
+  ConfigReader text =
+      config.Has("text_config") ? config.Nested("text_config") : config;
+  model.prediction_layers = text.Integer(
+      {"num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers",
+       "num_mtp_modules", "mtp_num_layers"},
+      model.prediction_layers, {.min = 0, .max = kMaxLayers, .if_null = 0});
+  if (model.prediction_layers > 0) {
+    caveats.Add("NOT_COUNTED", "model", "the config has ",
+                model.prediction_layers,
+                " multi-token prediction layer(s), which transformers does not "
+                "build and which are not counted");
+  }
+  for (ConfigReader* part : {&config, &text}) {
+    if (!part->Has("quantization_config")) continue;
+    const std::string method =
+        part->Nested("quantization_config").Text("quant_method", "unnamed");
+    caveats.Add("NOT_COUNTED", "model", "the checkpoint is quantized (",
+                Quote(method),
+                "); tensors and estimates are those of the model after it is "
+                "dequantized");
+    break;
+  }
 }
 
 }  // namespace
 
 absl::StatusOr<Model> Model::FromConfig(std::string_view json, Budget& budget) {
-  MP_ASSIGN_OR_RETURN(const Config config, ParseConfig(json, budget));
-  const Architecture& model = config.architecture;
-  MP_RETURN_IF_ERROR(budget.Spend(8000 + 20 * model.layers));
-  Data data = {config, Parts(model)};
-  const Parts& parts = data.parts;
-  for (const bool sparse : model.sparse) {
-    data.sparse_before.push_back(data.sparse_before.back() + sparse);
+  MP_RETURN_IF_ERROR(kConfigBytes.Check("bytes of a config", json.size()));
+  MP_RETURN_IF_ERROR(budget.Reserve(json.size() + 4096, 64));
+  MP_RETURN_IF_ERROR(budget.Spend(20'000 + 60 * json.size()));
+  MP_ASSIGN_OR_RETURN(ConfigReader config, ConfigReader::Parse(json));
+  MP_ASSIGN_OR_RETURN(const Family* family, ReadFamily(config));
+  auto data = std::make_shared<Data>(Data{std::string(json), family->model_type,
+                                          ReadTask(config, *family),
+                                          family->read(config)});
+  Architecture& model = data->architecture;
+  ReplaceHead(config, data->task, model);
+  // Before anything else reads an object that may hide a size.
+  MP_RETURN_IF_ERROR(config.Finish());
+  ReadExtras(config, model, data->caveats);
+  MP_RETURN_IF_ERROR(config.Finish());
+  MP_RETURN_IF_ERROR(budget.Spend(100 * model.layers.size()));
+  if (const std::vector<std::string> defaults = config.Defaults();
+      !defaults.empty()) {
+    data->caveats.Add("DEFAULT_SIZE", "model",
+                      "the config leaves out sizes, so transformers' defaults "
+                      "stand: ",
+                      absl::StrJoin(defaults, ", "));
   }
-  const int64_t sparse = data.sparse_before.back();
-  for (const auto& [tensors, copies] :
-       {std::pair<const Parts::Tensors*, int64_t>{&parts.embedding, 1},
-        {&parts.dense_layer, model.layers - sparse},
-        {&parts.sparse_layer, sparse},
-        {&parts.final_norm, 1},
-        {&parts.head, 1}}) {
-    const int64_t elements = CountElements(*tensors);
-    data.parameter_count =
-        SaturatingAdd(data.parameter_count, SaturatingMul(elements, copies));
-    if (std::max(elements, data.parameter_count) > kMaxParameters) {
-      return InvalidArgument(
-          "the model has over ", kMaxParameters,
-          " parameters, so the size of its state overflows 64 bits");
-    }
+
+  ForEachBlock(model, [&](const Block& block, auto...) {
+    data->parameter_count =
+        SaturatingAdd(data->parameter_count, block.parameter_count());
+  });
+  if (data->parameter_count > kMaxParameters) {
+    return InvalidArgument(
+        "the model has over ", kMaxParameters,
+        " parameters, so the size of its state overflows 64 bits");
   }
-  data.active_weights[0] = CountActiveWeights(parts.dense_layer, model.experts);
-  data.active_weights[1] =
-      CountActiveWeights(parts.sparse_layer, model.experts);
-  return Model(std::make_shared<const Data>(std::move(data)));
+  for (const Block& block : model.layers.kinds) {
+    const Op* op = block.Find<Dispatch>();
+    if (op && !data->dispatch) data->dispatch = op->As<Dispatch>();
+  }
+  return Model(std::move(data));
 }
 
-absl::StatusOr<std::vector<NamedTensor>> Model::ListTensors(
+absl::StatusOr<std::vector<ModelTensor>> Model::ListTensors(
     Budget& budget) const {
-  std::vector<NamedTensor> all;
-  const auto append = [&](const std::string& prefix,
-                          const Parts::Tensors& tensors) -> absl::Status {
-    MP_RETURN_IF_ERROR(budget.Reserve(tensors.size(), 512));
-    MP_RETURN_IF_ERROR(budget.Spend(300 * tensors.size()));
-    for (const NamedTensor& tensor : tensors) {
-      all.push_back({prefix + tensor.name, tensor.type});
+  int64_t count = 0;
+  ForEachBlock(architecture(), [&](const Block& block, auto...) {
+    count += block.parameters.size();
+  });
+  MP_RETURN_IF_ERROR(budget.Reserve(count, 512));
+  MP_RETURN_IF_ERROR(budget.Spend(300 * count));
+  std::vector<ModelTensor> tensors;
+  tensors.reserve(count);
+  ForEachBlock(architecture(), [&](const Block& block, std::string_view module,
+                                   std::string_view stack, int64_t index,
+                                   int64_t layer) {
+    std::string prefix = module.empty() ? "" : absl::StrCat(module, ".");
+    if (!stack.empty()) absl::StrAppend(&prefix, stack, ".", index, ".");
+    for (const Parameter& parameter : block.parameters) {
+      tensors.push_back({prefix + parameter.name, &parameter, layer});
     }
-    return absl::OkStatus();
-  };
-  MP_RETURN_IF_ERROR(append("", parts().embedding));
-  for (int64_t layer = 0; layer < architecture().layers; ++layer) {
-    MP_RETURN_IF_ERROR(append(parts().LayerPrefix(layer), LayerTensors(layer)));
+  });
+  if (const std::vector<std::string>& order = architecture().order;
+      !order.empty()) {
+    std::ranges::stable_sort(tensors, {}, [&](const ModelTensor& tensor) {
+      return FindModule(order, tensor.name);
+    });
   }
-  MP_RETURN_IF_ERROR(append("", parts().final_norm));
-  MP_RETURN_IF_ERROR(append("", parts().head));
-  return all;
+  // A bare model is what its other classes hold as their first module.
+  if (task() == Task::kBare) {
+    for (ModelTensor& tensor : tensors) {
+      tensor.name.erase(0, tensor.name.find('.') + 1);
+    }
+  }
+  return tensors;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::model

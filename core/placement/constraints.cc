@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "core/job/network.h"
+#include "core/cost/network.h"
 
-namespace meshplan {
+namespace meshplan::placement {
+
+using hardware::Topology;
+using training::Job;
 
 Constraints::Constraints(const Job& job, const Topology& topology,
                          Demand demand)
@@ -19,11 +22,13 @@ Constraints::Constraints(const Job& job, const Topology& topology,
     required_height_ =
         demand == Demand::kSmallestDomain ? job_height_ : topology.top() - 1;
   }
+  const cost::Groups groups(job);
   for (int height = 1; height < job_height_ && !slices_; ++height) {
-    for (const AxisSpan span : SpansOf(job)) {
-      const Slices slices = {height, NodesSpanned(job, span)};
-      if (span.size > 1 && slices.size > (slices_ ? slices_->size : 1) &&
-          Fits(slices)) {
+    for (int axis = 0; axis < cost::kTrafficAxisCount; ++axis) {
+      const Slices slices = {
+          height, groups.NodesSpanned(static_cast<cost::TrafficAxis>(axis))};
+      if (groups.spans[axis].size > 1 &&
+          slices.size > (slices_ ? slices_->size : 1) && Fits(slices)) {
         slices_ = slices;
       }
     }
@@ -92,4 +97,4 @@ std::vector<std::string> Constraints::SlurmBlockOptions() const {
   return options;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::placement

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/job/job.h"
-#include "core/placement/topology.h"
+#include "core/hardware/topology.h"
+#include "core/training/job.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 
 // What to ask of a scheduler before it picks nodes, with one pod or task a
 // node. Schedulers take only runs of consecutive ranks, not an order. Nothing
@@ -31,7 +31,8 @@ class Constraints {
     kSmallestDomain,
   };
 
-  Constraints(const Job& job, const Topology& topology, Demand demand);
+  Constraints(const training::Job& job, const hardware::Topology& topology,
+              Demand demand);
 
   // The lowest at which one domain can hold the job; top() if none is known to.
   int job_height() const { return job_height_; }
@@ -50,7 +51,7 @@ class Constraints {
  private:
   bool Fits(Slices slices) const;
 
-  const Topology& topology_;
+  const hardware::Topology& topology_;
   const int64_t node_count_;
   const Demand demand_;
   int job_height_ = 1;
@@ -58,6 +59,6 @@ class Constraints {
   std::optional<Slices> slices_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::placement
 
 #endif  // MESHPLAN_CORE_PLACEMENT_CONSTRAINTS_H_

@@ -7,11 +7,20 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "core/job/estimate.h"
+#include "core/cost/estimate.h"
 #include "core/placement/place.h"
+#include "core/training/rules.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using cost::Estimate;
+using cost::Fit;
+using hardware::DeviceNeed;
+using hardware::NodeDescription;
+using hardware::Topology;
+using hardware::TopologyDescription;
+using training::Job;
 
 using Demand = Constraints::Demand;
 
@@ -40,11 +49,18 @@ class Decider {
   absl::Status Decide() {
     // Faults are named by their place in the whole list.
     MP_ASSIGN_OR_RETURN(Topology whole, Topology::Create(cluster_, budget_));
-    const Accelerator& device = job_.cluster().accelerator;
-    MP_ASSIGN_OR_RETURN(const Estimate estimate, EstimateJob(job_, budget_));
+    const hardware::Capacities& device = job_.cluster().device;
+    MP_ASSIGN_OR_RETURN(const Estimate estimate,
+                        cost::EstimateJob(job_, budget_));
     if (estimate.memory.fit == Fit::kNo) {
       return Refuse("DOES_NOT_FIT", "the plan does not fit in a device's ",
                     FormatBytes(device.memory_bytes));
+    }
+    Violations violations;
+    CheckRules(job_, violations, /*any_axis_order=*/true);
+    if (!violations.empty()) {
+      return Refuse("INVALID_PLAN",
+                    "the plan cannot start: ", violations.items()[0].message);
     }
     if (options_.strict) decision_.demand = Demand::kSmallestDomain;
     if (whole.node_count() == 0 && whole.top() > 1) {
@@ -57,7 +73,7 @@ class Decider {
     }
 
     const DeviceNeed need = {
-        options_.device_product.empty() ? std::string(device.name)
+        options_.device_product.empty() ? job_.cluster().accelerator->name
                                         : options_.device_product,
         job_.cluster().devices_per_node, device.memory_bytes};
     MP_ASSIGN_OR_RETURN(fabrics_,
@@ -207,4 +223,4 @@ absl::StatusOr<Decision> DecidePlacement(const Job& job,
   return Decider(job, std::move(cluster), options, budget).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::placement

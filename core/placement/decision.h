@@ -8,13 +8,13 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
-#include "core/job/job.h"
+#include "core/hardware/topology.h"
 #include "core/placement/constraints.h"
-#include "core/placement/judge.h"
+#include "core/placement/scorer.h"
 #include "core/placement/screening.h"
-#include "core/placement/topology.h"
+#include "core/training/job.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 
 struct PlacementOptions {
   bool strict = false;  // The job must lie in one domain, of the lowest level.
@@ -34,7 +34,7 @@ struct Decision {
 
   // What constraints are made of: the usable nodes of the job's fabric, or of
   // the largest. Absent if the job is refused for other than too few nodes.
-  std::optional<Topology> fabric;
+  std::optional<hardware::Topology> fabric;
   Constraints::Demand demand = Constraints::Demand::kNothing;
 
   // Empty if the job is refused, or if the cluster is described by levels
@@ -48,11 +48,11 @@ struct Decision {
 };
 
 // Places the job on the best of the fabrics that have enough nodes for it.
-absl::StatusOr<Decision> DecidePlacement(const Job& job,
-                                         TopologyDescription cluster,
+absl::StatusOr<Decision> DecidePlacement(const training::Job& job,
+                                         hardware::TopologyDescription cluster,
                                          const PlacementOptions& options,
                                          Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::placement
 
 #endif  // MESHPLAN_CORE_PLACEMENT_DECISION_H_

@@ -6,13 +6,22 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/placement/devices.h"
+#include "core/hardware/devices.h"
 #include "core/placement/place.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using hardware::DeviceMatch;
+using hardware::DeviceNeed;
+using hardware::Devices;
+using hardware::MatchDevices;
+using hardware::NodeDescription;
+using hardware::Topology;
+using hardware::TopologyDescription;
+using training::Job;
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -89,7 +98,7 @@ TEST(DevicesTest, OnlyStatedFactsCount) {
 
 Job JobOn(int64_t nodes) {
   return TestJob(kLlama8b, {.dp = nodes, .tp = 8, .zero_stage = 1},
-                 {Framework::kMegatron, 1024, 4 * nodes});
+                 TestTraining(kMegatron, 1024, 4 * nodes));
 }
 
 Decision Decide(const Job& job, const TopologyDescription& cluster,
@@ -200,4 +209,4 @@ TEST(DecisionTest, StopsWhenCancelled) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::placement

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using hardware::Topology;
 
 // Nodes that will stay together. Its parts are bundles of the digit before.
 struct Bundle {
@@ -101,4 +103,4 @@ NodeOrder Pack(const Topology& topology, std::span<const SlotDigit> digits,
   return order;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::placement

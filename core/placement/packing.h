@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <span>
 
-#include "core/placement/judge.h"
-#include "core/placement/topology.h"
+#include "core/hardware/topology.h"
+#include "core/placement/scorer.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 
 // One digit of a slot's number.
 struct SlotDigit {
@@ -26,9 +26,10 @@ NodeOrder Deal(std::span<const SlotDigit> digits);
 // Of spare nodes, a digit takes only as many levels as it must; but the first
 // also takes those up to `first_height`, and the others those up to
 // `later_height`, which leaves the next digit more to choose from.
-NodeOrder Pack(const Topology& topology, std::span<const SlotDigit> digits,
-               int first_height, int later_height);
+NodeOrder Pack(const hardware::Topology& topology,
+               std::span<const SlotDigit> digits, int first_height,
+               int later_height);
 
-}  // namespace meshplan
+}  // namespace meshplan::placement
 
 #endif  // MESHPLAN_CORE_PLACEMENT_PACKING_H_

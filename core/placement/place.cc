@@ -7,8 +7,21 @@
 #include "core/base/text.h"
 #include "core/placement/packing.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using cost::AxisSpan;
+using cost::kCp;
+using cost::kDpReplicate;
+using cost::kDpShard;
+using cost::kEp;
+using cost::kExpertDp;
+using cost::kPp;
+using cost::kTp;
+using cost::PerAxis;
+using cost::TrafficAxis;
+using hardware::Topology;
+using training::Job;
 
 constexpr int64_t kPackingWork = 30'000'000;
 constexpr int64_t kExactWork = 50'000'000;
@@ -16,19 +29,19 @@ constexpr int kMaxExactSlots = 16;
 
 class Placer {
  public:
-  Placer(const Job& job, const Topology& topology, Judge& judge, Budget& budget,
-         int64_t searches)
+  Placer(const Job& job, const Topology& topology, PlacementScorer& scorer,
+         Budget& budget, int64_t searches)
       : job_(job),
         topology_(topology),
         slots_(job.cluster().node_count),
         searches_(searches),
-        judge_(judge),
+        scorer_(scorer),
         budget_(budget) {}
 
   absl::StatusOr<Placement> Run() && {
     best_.order.assign(topology_.given_order().begin(),
                        topology_.given_order().begin() + slots_);
-    MP_ASSIGN_OR_RETURN(best_.given, judge_.ScoreOf(best_.order));
+    MP_ASSIGN_OR_RETURN(best_.given, scorer_.ScoreOf(best_.order));
     best_.score = best_.given;
     NodeOrder sorted(slots_);
     std::iota(sorted.begin(), sorted.end(), 0);
@@ -38,7 +51,7 @@ class Placer {
       MP_RETURN_IF_ERROR(TryPackings({kEp, kExpertDp, kDpReplicate, kPp}));
     }
 
-    MP_ASSIGN_OR_RETURN(const Score ideal, judge_.ScoreOf({}));
+    MP_ASSIGN_OR_RETURN(const Score ideal, scorer_.ScoreOf({}));
     best_.optimal = !(ideal < best_.score);
     if (!best_.optimal && slots_ <= kMaxExactSlots) {
       stop_ = budget_.spent() + kExactWork / searches_;
@@ -53,7 +66,7 @@ class Placer {
 
  private:
   absl::Status Offer(const NodeOrder& order) {
-    MP_ASSIGN_OR_RETURN(const Score score, judge_.ScoreOf(order));
+    MP_ASSIGN_OR_RETURN(const Score score, scorer_.ScoreOf(order));
     if (score < best_.score) {
       best_.order = order;
       best_.score = score;
@@ -64,15 +77,15 @@ class Placer {
   // Cuts a slot's number where the axes of one mesh end; the heaviest digit
   // first.
   std::vector<SlotDigit> DigitsOf(std::vector<TrafficAxis> axes) const {
-    const PerAxis<AxisSpan> spans = SpansOf(job_);
+    const PerAxis<AxisSpan>& spans = scorer_.groups().spans;
     std::ranges::stable_sort(
         axes, {}, [&](TrafficAxis axis) { return spans[axis].stride; });
     std::vector<std::pair<double, SlotDigit>> weighed;
     int64_t stride = 1;
     for (const TrafficAxis axis : axes) {
-      const int64_t end = NodesSpanned(job_, spans[axis]);
+      const int64_t end = scorer_.groups().NodesSpanned(axis);
       if (end > stride) {
-        weighed.push_back({-judge_.weight(axis), {end / stride, stride}});
+        weighed.push_back({-scorer_.weight(axis), {end / stride, stride}});
       }
       stride = std::max(stride, end);
     }
@@ -126,7 +139,7 @@ class Placer {
       MP_RETURN_IF_ERROR(budget_.Spend(10));
       if (used_[rack] == racks[rack].size() || RepeatsLastRack(rack)) continue;
       partial_.push_back(racks[rack].begin + used_[rack]++);
-      MP_ASSIGN_OR_RETURN(const Score bound, judge_.ScoreOf(partial_));
+      MP_ASSIGN_OR_RETURN(const Score bound, scorer_.ScoreOf(partial_));
       if (bound < best_.score) MP_RETURN_IF_ERROR(Extend());
       partial_.pop_back();
       --used_[rack];
@@ -138,7 +151,7 @@ class Placer {
   const Topology& topology_;
   const int64_t slots_;
   const int64_t searches_;
-  Judge& judge_;
+  PlacementScorer& scorer_;
   Budget& budget_;
   Placement best_;
   NodeOrder partial_;
@@ -155,8 +168,9 @@ absl::StatusOr<Placement> PlaceJob(const Job& job, const Topology& topology,
                            " are fewer than the job's ",
                            job.cluster().node_count);
   }
-  MP_ASSIGN_OR_RETURN(Judge judge, Judge::Create(job, topology, budget));
-  return Placer(job, topology, judge, budget, searches).Run();
+  MP_ASSIGN_OR_RETURN(PlacementScorer scorer,
+                      PlacementScorer::Create(job, topology, budget));
+  return Placer(job, topology, scorer, budget, searches).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::placement

@@ -2,11 +2,11 @@
 #define MESHPLAN_CORE_PLACEMENT_PLACE_H_
 
 #include "absl/status/statusor.h"
-#include "core/job/job.h"
-#include "core/placement/judge.h"
-#include "core/placement/topology.h"
+#include "core/hardware/topology.h"
+#include "core/placement/scorer.h"
+#include "core/training/job.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 
 struct Placement {
   NodeOrder order;
@@ -20,9 +20,10 @@ struct Placement {
 // bounded work looks for the optimum. Too few nodes are INVALID_ARGUMENT.
 // A caller that tries several topologies gives their number as `searches`, and
 // they share the work of one.
-absl::StatusOr<Placement> PlaceJob(const Job& job, const Topology& topology,
+absl::StatusOr<Placement> PlaceJob(const training::Job& job,
+                                   const hardware::Topology& topology,
                                    Budget& budget, int64_t searches = 1);
 
-}  // namespace meshplan
+}  // namespace meshplan::placement
 
 #endif  // MESHPLAN_CORE_PLACEMENT_PLACE_H_

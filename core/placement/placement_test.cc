@@ -1,15 +1,26 @@
 #include <numeric>
 #include <set>
 
-#include "core/job/meshes.h"
 #include "core/mesh/grouping.h"
 #include "core/placement/constraints.h"
 #include "core/placement/place.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/meshes.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using cost::kCp;
+using cost::kDpShard;
+using cost::kPp;
+using cost::kTp;
+using cost::TrafficAxis;
+using hardware::Topology;
+using hardware::TopologyDescription;
+using training::Job;
+using training::kUsualOrder;
+using training::Parallelism;
 
 using ::testing::ElementsAre;
 using ::testing::Pair;
@@ -48,12 +59,12 @@ Job RandomJob(Random& random, int64_t nodes) {
   const bool sparse = random.OneIn(3);
   if (int64_t stage = p.dp * p.cp * p.tp; sparse) p.ep = take(stage);
   if (!sparse) {
-    std::vector<Degree> order(kUsualOrder.begin(), kUsualOrder.end());
+    std::vector<training::Degree> order(kUsualOrder.begin(), kUsualOrder.end());
     if (random.OneIn(2)) random.Shuffle(order);
     std::ranges::copy(order, p.order.begin());
   }
   return TestJob(sparse ? kMixtral : kLlama70b, p,
-                 {Framework::kMegatron, 8192, p.dp * 16});
+                 TestTraining(kMegatron, 8192, p.dp * 16));
 }
 
 TEST(TopologyTest, ADomainIsItsWholePath) {
@@ -81,7 +92,7 @@ TEST(TopologyTest, RefusesWhatIsNoTreeOrNoPlainText) {
               IsInvalid("levels[0].slowdown: 2"));
 }
 
-TEST(JudgeTest, HeightsAreThoseOfTheMeshsGroups) {
+TEST(ScorerTest, HeightsAreThoseOfTheMeshsGroups) {
   Random random(1);
   for (int round = 0; round < 100; ++round) {
     const int nodes = random.Between(1, 12);
@@ -90,7 +101,7 @@ TEST(JudgeTest, HeightsAreThoseOfTheMeshsGroups) {
     const NodeOrder& order = tree.given_order();
     Budget budget;
     const Score score =
-        Judge::Create(job, tree, budget)->ScoreOf(order).value();
+        PlacementScorer::Create(job, tree, budget)->ScoreOf(order).value();
     const Mesh mesh = DenseMesh(job);
     for (int axis = 0; axis < mesh.rank(); ++axis) {
       const Grouping groups(mesh, AxisList{axis});
@@ -120,15 +131,15 @@ TEST(PlaceTest, EqualsBruteForceOnSmallTrees) {
     Budget budget;
     const Placement placement = PlaceJob(job, tree, budget).value();
     EXPECT_TRUE(placement.optimal);
-    Judge judge = Judge::Create(job, tree, budget).value();
+    PlacementScorer scorer = PlacementScorer::Create(job, tree, budget).value();
     NodeOrder order(nodes);
     std::iota(order.begin(), order.end(), 0);
     Score best = placement.given;
     do {
       best =
-          std::min(best, judge.ScoreOf(std::span(order).first(slots)).value());
+          std::min(best, scorer.ScoreOf(std::span(order).first(slots)).value());
     } while (std::next_permutation(order.begin(), order.end()));
-    const Score score = judge.ScoreOf(placement.order).value();
+    const Score score = scorer.ScoreOf(placement.order).value();
     EXPECT_DOUBLE_EQ(score.step_seconds, best.step_seconds) << round;
     EXPECT_NEAR(score.spread, best.spread, 1e-9 * best.spread) << round;
   }
@@ -148,7 +159,7 @@ TEST(PlaceTest, IsNeverWorseThanGivenOrSortedOnLargeTrees) {
     NodeOrder sorted(2048);
     std::iota(sorted.begin(), sorted.end(), 0);
     const Score by_path =
-        Judge::Create(job, tree, budget)->ScoreOf(sorted).value();
+        PlacementScorer::Create(job, tree, budget)->ScoreOf(sorted).value();
     EXPECT_LE(placement.score.step_seconds,
               std::min(by_path.step_seconds, placement.given.step_seconds));
     gains += placement.score.step_seconds < by_path.step_seconds;
@@ -211,4 +222,4 @@ TEST(ConstraintsTest, CountsTheNodesThatThereAre) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::placement

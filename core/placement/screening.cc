@@ -6,8 +6,13 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 namespace {
+
+using hardware::DeviceMatch;
+using hardware::DeviceNeed;
+using hardware::MatchDevices;
+using hardware::NodeDescription;
 
 // Reasons quote callers' text, and all of them must fit in one response.
 constexpr size_t kMaxReasons = 1000;
@@ -56,4 +61,4 @@ absl::StatusOr<std::vector<Fabric>> ScreenNodes(
   return fabrics;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::placement

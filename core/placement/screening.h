@@ -8,10 +8,10 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
-#include "core/placement/devices.h"
-#include "core/placement/topology.h"
+#include "core/hardware/devices.h"
+#include "core/hardware/topology.h"
 
-namespace meshplan {
+namespace meshplan::placement {
 
 // The names of the nodes that a job cannot use, by reason.
 class LeftOut {
@@ -26,15 +26,16 @@ class LeftOut {
   std::map<std::string, std::vector<std::string>> groups_;
 };
 
-using Fabric = std::vector<NodeDescription>;
+using Fabric = std::vector<hardware::NodeDescription>;
 
 // The nodes that can run a job of `node_count`, fabric by fabric, in the order
 // given. Nodes that do not name their type of device count only where the
 // others are too few.
 absl::StatusOr<std::vector<Fabric>> ScreenNodes(
-    std::vector<NodeDescription> nodes, const DeviceNeed& need,
-    int64_t node_count, LeftOut& left_out, Budget& budget);
+    std::vector<hardware::NodeDescription> nodes,
+    const hardware::DeviceNeed& need, int64_t node_count, LeftOut& left_out,
+    Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::placement
 
 #endif  // MESHPLAN_CORE_PLACEMENT_SCREENING_H_

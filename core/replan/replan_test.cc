@@ -3,12 +3,19 @@
 #include <numeric>
 #include <set>
 
-#include "core/job/estimate.h"
+#include "core/cost/estimate.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
 
-namespace meshplan {
+namespace meshplan::replan {
 namespace {
+
+using cost::Estimate;
+using cost::Fit;
+using training::Job;
+using training::Parallelism;
+using training::Pins;
+using training::Recompute;
 
 using Names = std::vector<std::string>;
 
@@ -21,7 +28,8 @@ constexpr Parallelism kRunning = {.dp = 8,
 
 Replanner Make(const Job& job, const Names& failed, const Names& spares = {}) {
   Budget budget;
-  return Replanner::Create(job, {}, failed, spares, budget).value();
+  return Replanner::Create(job, {.failed = failed, .spares = spares}, budget)
+      .value();
 }
 
 // The bytes of one kind on each device, tensor by tensor.
@@ -34,7 +42,7 @@ std::vector<int64_t> HeldBytes(const Job& job, StateKind kind) {
       LayOutState(job, nodes, kind, budget).value();
   for (const auto& [name, layout] : tensors) {
     for (int64_t i = 0; i < layout.mesh().device_count(); ++i) {
-      bytes[layout.mesh().DeviceAt(i)] += Volume(layout.ShardAt(i)) *
+      bytes[layout.mesh().DeviceAt(i)] += SaturatingProduct(layout.ShapeAt(i)) *
                                           layout.tensor().dtype().bytes() *
                                           StateSuffixes(job, kind).size();
     }
@@ -43,7 +51,7 @@ std::vector<int64_t> HeldBytes(const Job& job, StateKind kind) {
 }
 
 TEST(StateTest, HoldsWhatTheEstimateCounts) {
-  const Training titan = {Framework::kTorchtitan, 8192, 512};
+  const training::Training titan = TestTraining(kTorchtitan, 8192, 512);
   for (const Job& job :
        {TestJob(kLlama8b, {.dp = 4, .tp = 2, .pp = 3, .zero_stage = 1}),
         TestJob(
@@ -58,12 +66,12 @@ TEST(StateTest, HoldsWhatTheEstimateCounts) {
                 {.dp = 4, .tp = 2, .pp = 2, .ep = 4, .zero_stage = 1}),
         TestJob(kMixtral, {.dp = 4, .tp = 2, .zero_stage = 3}, titan)}) {
     Budget budget;
-    const Estimate estimate = EstimateJob(job, budget).value();
+    const Estimate estimate = cost::EstimateJob(job, budget).value();
     const std::vector<int64_t> weights = HeldBytes(job, StateKind::kWeights);
     const std::vector<int64_t> optimizer =
         HeldBytes(job, StateKind::kOptimizer);
     for (int64_t device = 0; device < job.device_count(); ++device) {
-      const StageMemory& memory =
+      const cost::StageMemory& memory =
           estimate.stages[device * job.parallelism().pp / job.device_count()]
               .memory;
       // The estimate pads the vocabulary.
@@ -77,12 +85,12 @@ TEST(ReplanTest, ASpareTakesTheSlotAndNothingElseMoves) {
   const Job job = TestJob(kLlama70b, kRunning);
   const Replanner replanner = Make(job, {"13"}, {"spare"});
   Budget budget;
-  const Ranking ranking = replanner.Rank({}, 3, budget).value();
+  const search::Ranking ranking = replanner.Rank({}, 3, budget).value();
   EXPECT_EQ(ranking.jobs.at(0).parallelism(), kRunning);
   std::vector<int64_t> expected(32);
   std::iota(expected.begin(), expected.end(), 0);
   expected[13] = 32;
-  EXPECT_EQ(replanner.Seat(job).nodes, expected);
+  EXPECT_EQ(replanner.AssignNodes(job).nodes, expected);
   const auto on_dead_node = [&](StateKind kind) {
     const std::vector<int64_t> bytes = HeldBytes(job, kind);
     return std::reduce(&bytes[104], &bytes[112]);
@@ -121,21 +129,21 @@ TEST(ReplanTest, GrowsUpToItsLimit) {
   const Job grown =
       replanner.Rank({.max_node_count = 4}, 1, budget)->jobs.at(0);
   EXPECT_EQ(grown.cluster().node_count, 4);
-  EXPECT_EQ(replanner.Seat(grown).idle.size(), 1);
+  EXPECT_EQ(replanner.AssignNodes(grown).idle.size(), 1);
   EXPECT_EQ(replanner.ChangeOf(grown, StateKind::kOptimizer, budget)
                 ->checkpoint_bytes,
             0);
 }
 
-TEST(ReplanTest, SeatsEachUsableNodeOnce) {
+TEST(ReplanTest, AssignsEachUsableNodeOnce) {
   Random random(1);
   for (int round = 0; round < 100; ++round) {
     const int64_t before = random.Between(2, 20);
     const std::string failed = absl::StrCat(random.Between(0, before - 1));
     const Job job = TestJob(kLlama8b, {.dp = 8 * before});
     const Replanner replanner = Make(job, {failed}, {"a", "b", "c"});
-    const auto [nodes, idle] =
-        replanner.Seat(job.Resized(random.Between(1, before + 2), 512).value());
+    const auto [nodes, idle] = replanner.AssignNodes(
+        job.Resized(random.Between(1, before + 2), 512).value());
     std::set<std::string> names;
     for (const int64_t node : nodes) names.insert(replanner.names()[node]);
     for (const int64_t node : idle) names.insert(replanner.names()[node]);
@@ -145,19 +153,136 @@ TEST(ReplanTest, SeatsEachUsableNodeOnce) {
   }
 }
 
+// Replans after each failure, from what the last replan left.
+TEST(ReplanTest, FailuresInTurnCostOnlyTheFailedNodes) {
+  Job job = TestJob(kLlama70b, kRunning);
+  NodeSet nodes = {.max_count = 32};
+  for (int i = 0; i < 32; ++i) nodes.running.push_back(absl::StrCat("n", i));
+  Budget budget;
+  for (int failures = 1; failures <= 4; ++failures) {
+    nodes.failed = {nodes.running[3]};
+    const Replanner replanner = Replanner::Create(job, nodes, budget).value();
+    job = replanner.Rank({}, 1, budget)->jobs.at(0);
+    const auto [used, idle] = replanner.AssignNodes(job);
+    nodes.running.clear();
+    nodes.idle.clear();
+    for (const int64_t node : used)
+      nodes.running.push_back(replanner.names()[node]);
+    for (const int64_t node : idle)
+      nodes.idle.push_back(replanner.names()[node]);
+    EXPECT_EQ(used.size() + idle.size(), 32 - failures);
+    EXPECT_GE(used.size(), 28);
+  }
+}
+
+TEST(ReplanTest, AfterAFailureItGrowsOnlyWhenAsked) {
+  const Job job = TestJob(kLlama8b, {.dp = 8, .tp = 2, .zero_stage = 1});
+  const Replanner replanner = Make(job, {"0"}, {"a", "b", "c"});
+  Budget budget;
+  const search::Ranking ranking = replanner.Rank({}, 20, budget).value();
+  for (const Job& next : ranking.jobs) EXPECT_LE(next.cluster().node_count, 2);
+  EXPECT_EQ(replanner.Rank({.max_node_count = 4}, 1, budget)
+                ->jobs.at(0)
+                .cluster()
+                .node_count,
+            4);
+}
+
+TEST(ReplanTest, EveryPlanLoadsTheCheckpointThatExists) {
+  const auto next = [](const Parallelism& p, TestFramework framework) {
+    Budget budget;
+    const search::Ranking ranking =
+        Make(TestJob(kLlama8b, p, TestTraining(framework, 2048, 480)), {"1"})
+            .Rank({}, 30, budget)
+            .value();
+    EXPECT_FALSE(ranking.jobs.empty());
+    return ranking.jobs;
+  };
+  for (const int64_t zero : {0, 1, 2, 3}) {
+    for (const Job& job :
+         next({.dp = 8, .tp = 4, .zero_stage = zero}, kMegatron)) {
+      EXPECT_EQ(std::min<int64_t>(job.parallelism().zero_stage, 2),
+                std::min<int64_t>(zero, 2));
+    }
+  }
+  for (const Job& job : next({.dp = 8, .tp = 4}, kNanotron)) {
+    EXPECT_EQ(job.parallelism().tp * 10 + job.parallelism().pp, 41);
+  }
+}
+
+TEST(ReplanTest, AMarginalPlanNeverOutranksTheSafeOneThatRuns) {
+  Random random(3);
+  int compared = 0;
+  for (int round = 0; round < 200; ++round) {
+    const Parallelism p = {
+        .dp = 8, .zero_stage = 1, .recompute = Recompute::kFull};
+    const Job base = TestJob(kLlama8b, p, TestTraining(kMegatron, 2048, 24));
+    hardware::Cluster cluster = base.cluster();
+    cluster.device.memory_bytes = random.Between(50, 80) << 30;
+    const Job job =
+        Job::Create(base.model(), cluster, base.training(), p).value();
+    Budget budget;
+    if (cost::EstimateJob(job, budget)->memory.fit != Fit::kYes) continue;
+    const search::Ranking ranking =
+        Make(job, {}, {"a", "b"})
+            .Rank({.pins = {.tp = 1, .pp = 1, .cp = 1}}, 3, budget)
+            .value();
+    EXPECT_EQ(cost::EstimateJob(ranking.jobs.at(0), budget)->memory.fit,
+              Fit::kYes);
+    ++compared;
+  }
+  EXPECT_GT(compared, 20);
+}
+
+TEST(ReplanTest, APlanThatCannotRunIsAnsweredNo) {
+  Budget budget;
+  const search::Ranking ranking =
+      Make(TestJob(kLlama70b, {.dp = 64, .zero_stage = 1}), {"0"}, {"a"})
+          .Rank({}, 3, budget)
+          .value();
+  EXPECT_TRUE(ranking.jobs.empty());
+  EXPECT_EQ(ranking.rejections.at(0).code, "OUT_OF_MEMORY");
+}
+
+TEST(ReplanTest, TakesTheNearestSpareAndPricesItsPlace) {
+  const Job job = TestJob(kLlama8b, {.dp = 4, .tp = 4, .zero_stage = 1});
+  const auto mend = [&](const Names& spares) {
+    Budget budget;
+    const Replanner replanner =
+        Replanner::Create(job,
+                          {.running = {"a1", "a2"},
+                           .failed = {"a2"},
+                           .spares = spares,
+                           .network = {{{"rack"}},
+                                       {{"a1", {"a"}},
+                                        {"a2", {"a"}},
+                                        {"a3", {"a"}},
+                                        {"b1", {"b"}}}}},
+                          budget)
+            .value();
+    return std::pair(replanner.names()[replanner.AssignNodes(job).nodes[1]],
+                     replanner.EstimateOf(job, budget)->step.total());
+  };
+  EXPECT_EQ(mend({"b1", "a3"}).first, "a3");
+  EXPECT_LT(mend({"a3"}).second, mend({"b1"}).second);
+  EXPECT_EQ(mend({"nowhere"}).second, mend({"b1"}).second);
+}
+
 TEST(ReplanTest, RefusesWhatMakesNoSense) {
   const Job job = TestJob(kLlama8b, {.dp = 16});
   Budget budget;
-  EXPECT_THAT(Replanner::Create(job, {"a"}, {}, {}, budget),
+  EXPECT_THAT(Replanner::Create(job, {.running = {"a"}}, budget),
               IsInvalid("plan.nodes"));
-  EXPECT_THAT(Replanner::Create(job, {"a", "b"}, Names{"c"}, {}, budget),
-              IsInvalid("failed_nodes: 'c'"));
-  EXPECT_THAT(Replanner::Create(job, {"a", "b"}, {}, Names{"b"}, budget),
-              IsInvalid("'b' is listed twice"));
+  EXPECT_THAT(
+      Replanner::Create(job, {.running = {"a", "b"}, .failed = {"c"}}, budget),
+      IsInvalid("failed_nodes: 'c'"));
+  EXPECT_THAT(
+      Replanner::Create(job, {.running = {"a", "b"}, .spares = {"b"}}, budget),
+      IsInvalid("'b' is listed twice"));
   EXPECT_THAT(Make(job, {}).Rank({.min_batch_size = 513}, 1, budget),
               IsInvalid("running batch, 512"));
   EXPECT_TRUE(Make(job, {"0", "1"}).Rank({}, 1, budget)->jobs.empty());
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::replan

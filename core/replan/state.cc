@@ -1,54 +1,54 @@
 #include "core/replan/state.h"
 
 #include "core/base/status_macros.h"
-#include "core/job/meshes.h"
-#include "core/job/parameters.h"
-#include "core/job/pipeline.h"
+#include "core/training/meshes.h"
+#include "core/training/parameter_layout.h"
+#include "core/training/pipeline.h"
 
-namespace meshplan {
+namespace meshplan::replan {
 namespace {
+
+using training::Job;
 
 class StateLayouts {
  public:
   StateLayouts(const Job& job, std::span<const int64_t> nodes, StateKind kind,
                Budget& budget)
-      : job_(job),
-        nodes_(nodes),
-        budget_(budget),
-        // torchtitan's only lasting weights are the float32 ones of its
-        // optimizer.
-        float32_(kind == StateKind::kOptimizer ||
-                 job.Uses(Framework::kTorchtitan)),
-        sharded_(job.parallelism().zero_stage >= (float32_ ? 1 : 3)) {}
+      : job_(job), nodes_(nodes), budget_(budget) {
+    const training::Runtime runtime = job.framework().RuntimeOf(job);
+    const bool weights = kind == StateKind::kWeights;
+    dtype_ = weights && runtime.weights.bytes == 2 ? "bfloat16" : "float32";
+    sharded_ = weights ? runtime.weights.sharded : runtime.optimizer_sharded;
+  }
 
   absl::StatusOr<std::vector<StateTensor>> Run() && {
-    const Parts& parts = job_.model().parts();
-    const Pipeline pipeline(job_);
-    MP_ASSIGN_OR_RETURN(const std::vector<Mesh> dense, Stages(DenseMesh(job_)));
-    MP_ASSIGN_OR_RETURN(
-        const std::vector<Mesh> expert,
-        job_.architecture().has_experts() ? Stages(ExpertMesh(job_)) : dense);
-    // A tied table is replicated on the head's stage.
-    MP_ASSIGN_OR_RETURN(const Mesh ends, EmbeddingMesh(job_, budget_));
-    MP_ASSIGN_OR_RETURN(const Mesh table,
-                        job_.architecture().tied ? OnNodes(ends) : dense[0]);
-    for (const NamedTensor& tensor : parts.embedding) {
-      MP_RETURN_IF_ERROR(Add("", tensor, tensors_.empty() ? table : dense[0]));
-    }
+    const model::Architecture& model = job_.model().architecture();
+    const training::Pipeline pipeline(job_);
+    std::vector<int64_t> stage_of_layer;
     for (size_t chunk = 0; chunk < pipeline.chunks.size(); ++chunk) {
-      for (int64_t layer = pipeline.chunks[chunk].begin;
-           layer < pipeline.chunks[chunk].end; ++layer) {
-        for (const NamedTensor& tensor : job_.model().LayerTensors(layer)) {
-          MP_RETURN_IF_ERROR(Add(
-              parts.LayerPrefix(layer), tensor,
-              (IsExpertTensor(tensor) ? expert : dense)[chunk % dense.size()]));
-        }
-      }
+      stage_of_layer.resize(pipeline.chunks[chunk].end,
+                            chunk % pipeline.stages.size());
     }
-    for (const Parts::Tensors* last : {&parts.final_norm, &parts.head}) {
-      for (const NamedTensor& tensor : *last) {
-        MP_RETURN_IF_ERROR(Add("", tensor, dense[pipeline.head_stage]));
-      }
+    MP_ASSIGN_OR_RETURN(const std::vector<Mesh> dense, Stages(DenseMesh(job_)));
+    MP_ASSIGN_OR_RETURN(const std::vector<Mesh> expert,
+                        job_.has_experts() ? Stages(ExpertMesh(job_)) : dense);
+    // A tied embedding is replicated on the head's stage.
+    MP_ASSIGN_OR_RETURN(const Mesh ends, EmbeddingMesh(job_, budget_));
+    MP_ASSIGN_OR_RETURN(const Mesh embedding,
+                        model.tied ? OnNodes(ends) : dense[0]);
+    MP_ASSIGN_OR_RETURN(std::vector<model::ModelTensor> tensors,
+                        job_.model().ListTensors(budget_));
+    for (model::ModelTensor& tensor : tensors) {
+      const int64_t stage = tensor.layer == model::ModelTensor::kBeforeLayers
+                                ? 0
+                            : tensor.layer == model::ModelTensor::kAfterLayers
+                                ? pipeline.head_stage
+                                : stage_of_layer[tensor.layer];
+      const Mesh& mesh = tensor.parameter == &model.embedding.parameters[0]
+                             ? embedding
+                         : tensor.parameter->of_experts() ? expert[stage]
+                                                          : dense[stage];
+      MP_RETURN_IF_ERROR(Add(std::move(tensor.name), *tensor.parameter, mesh));
     }
     return std::move(tensors_);
   }
@@ -72,52 +72,59 @@ class StateLayouts {
     MP_ASSIGN_OR_RETURN(const Mesh whole, OnNodes(of_ranks));
     std::vector<Mesh> stages;
     for (int64_t stage = 0; stage < job_.parallelism().pp; ++stage) {
-      MP_ASSIGN_OR_RETURN(Mesh mesh, StageMesh(whole, stage, budget_));
+      MP_ASSIGN_OR_RETURN(Mesh mesh,
+                          training::StageMesh(whole, stage, budget_));
       stages.push_back(std::move(mesh));
     }
     return stages;
   }
 
-  absl::Status Add(const std::string& prefix, const NamedTensor& tensor,
+  absl::Status Add(std::string name, const model::Parameter& parameter,
                    const Mesh& mesh) {
     MP_RETURN_IF_ERROR(budget_.Reserve(1, 1024));
     MP_RETURN_IF_ERROR(budget_.Spend(2000));
-    TensorDescription type = tensor.type;
-    if (float32_) type.dtype = "float32";
-    MP_ASSIGN_OR_RETURN(const Layout split,
-                        MakeLayout(mesh, {.tensor = type,
-                                          .rules = ModelParallelRules(tensor),
-                                          .uneven = Uneven::kNestedCeil}));
+    MP_ASSIGN_OR_RETURN(
+        const Layout split,
+        ModelParallelLayout(job_, mesh, parameter, dtype_, /*padded=*/false));
     Sharding sharding = split.sharding();
-    for (int axis = 0; sharded_ && axis < mesh.rank(); ++axis) {
-      const std::string& name = mesh.name(axis);
-      // A device may have just one expert, so ZeRO cuts the dim after theirs.
-      if (name == "dp" || name == "dp_shard" || name == "cp" || name == "edp") {
-        sharding.split[IsExpertTensor(tensor)].push_back(axis);
+    for (int axis = 0; sharded_ && split.rank() > 0 && axis < mesh.rank();
+         ++axis) {
+      const std::string& axis_name = mesh.name(axis);
+      if (axis_name == "dp" || axis_name == "dp_shard" || axis_name == "cp" ||
+          axis_name == "edp") {
+        // ZeRO cuts a device's rows, whatever they mean. A device may have just
+        // one expert, so it cuts the dim after theirs.
+        sharding.split[parameter.of_experts() && split.rank() > 1].push_back(
+            axis);
+        sharding.cuts[axis] = Cut();
       }
     }
     MP_ASSIGN_OR_RETURN(Layout layout, Layout::Create(mesh, split.tensor(),
                                                       std::move(sharding)));
-    tensors_.push_back({prefix + tensor.name, std::move(layout)});
+    tensors_.push_back({std::move(name), std::move(layout)});
     return absl::OkStatus();
   }
 
   const Job& job_;
   const std::span<const int64_t> nodes_;
   Budget& budget_;
-  const bool float32_;
-  const bool sharded_;
+  const char* dtype_;
+  bool sharded_;
   std::vector<StateTensor> tensors_;
 };
 
 }  // namespace
 
-std::span<const char* const> StateSuffixes(const Job& job, StateKind kind) {
-  static constexpr const char* kSuffixes[] = {"", ".exp_avg", ".exp_avg_sq",
-                                              ".master"};
-  if (kind == StateKind::kWeights) return std::span(kSuffixes).first(1);
-  return std::span(kSuffixes).subspan(1,
-                                      job.Uses(Framework::kTorchtitan) ? 2 : 3);
+std::vector<std::string> StateSuffixes(const Job& job, StateKind kind) {
+  if (kind == StateKind::kWeights) return {""};
+  std::vector<std::string> suffixes;
+  for (const std::string_view moment : job.training().optimizer->moments) {
+    suffixes.push_back(absl::StrCat(".", moment));
+  }
+  if (job.framework().RuntimeOf(job).master_weights) {
+    suffixes.emplace_back(".master");
+  }
+  return suffixes;
 }
 
 absl::StatusOr<std::vector<StateTensor>> LayOutState(
@@ -126,4 +133,4 @@ absl::StatusOr<std::vector<StateTensor>> LayOutState(
   return StateLayouts(job, nodes, kind, budget).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::replan

@@ -7,17 +7,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/job/job.h"
 #include "core/layout/layout.h"
+#include "core/training/job.h"
 
-namespace meshplan {
+namespace meshplan::replan {
 
 // What must outlive a change of layout. Gradients need not: it happens between
 // steps.
 enum class StateKind { kWeights, kOptimizer };
 
 // The tensors of that kind that each parameter has, as endings for its name.
-std::span<const char* const> StateSuffixes(const Job& job, StateKind kind);
+std::vector<std::string> StateSuffixes(const training::Job& job,
+                                       StateKind kind);
 
 struct StateTensor {
   std::string name;  // The parameter's.
@@ -32,9 +33,9 @@ struct StateTensor {
 // Nanotron cut flat buffers, so a device holds as many bytes, but of other
 // elements.
 absl::StatusOr<std::vector<StateTensor>> LayOutState(
-    const Job& job, std::span<const int64_t> nodes, StateKind kind,
+    const training::Job& job, std::span<const int64_t> nodes, StateKind kind,
     Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::replan
 
 #endif  // MESHPLAN_CORE_REPLAN_STATE_H_

@@ -4,28 +4,50 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/job/job.h"
+#include "core/base/budget.h"
+#include "core/frameworks/frameworks.h"
+#include "core/hardware/accelerator.h"
+#include "core/hardware/cluster.h"
+#include "core/model/model.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
 
 namespace meshplan {
 
 inline constexpr char kLlama8b[] =
-    R"({"model_type": "llama", "intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256})";
+    R"({"model_type": "llama", "intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256,
+    "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32})";
 inline constexpr char kLlama70b[] =
     R"({"model_type": "llama", "hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80,
     "num_attention_heads": 64, "num_key_value_heads": 8, "vocab_size": 128256})";
 inline constexpr char kMixtral[] = R"({"model_type": "mixtral"})";
 
-// On just the H100s that the degrees need, in nodes of 8 where they divide so.
-inline Job TestJob(std::string_view config, const Parallelism& p,
-                   const Training& training = {Framework::kMegatron, 8192,
-                                               512}) {
+// The rows of frameworks::All().
+enum TestFramework { kMegatron, kTorchtitan, kNanotron };
+
+// At its default release.
+inline training::Training TestTraining(
+    TestFramework framework, int64_t sequence_length = 8192,
+    int64_t global_batch_size = 512,
+    training::AttentionKernel attention = training::AttentionKernel::kFused) {
+  return {frameworks::All()[framework].front(), sequence_length,
+          global_batch_size, attention};
+}
+
+// On just the devices that the degrees need, in full nodes where they divide
+// so.
+inline training::Job TestJob(
+    std::string_view config, const training::Parallelism& p,
+    const training::Training& training = TestTraining(kMegatron),
+    std::string_view accelerator = "h100") {
   Budget budget;
   const int64_t devices = p.dp * p.tp * p.pp * p.cp;
-  const int64_t per_node = devices % 8 == 0 ? 8 : devices;
-  return Job::Create(
-             Model::FromConfig(config, budget).value(),
-             {FindAccelerator("h100").value(), devices / per_node, per_node},
-             training, p)
+  hardware::Cluster cluster(*hardware::FindAccelerator(accelerator).value(), 1);
+  if (devices % cluster.devices_per_node != 0)
+    cluster.devices_per_node = devices;
+  cluster.node_count = devices / cluster.devices_per_node;
+  return training::Job::Create(model::Model::FromConfig(config, budget).value(),
+                               cluster, training, p)
       .value();
 }
 

@@ -1,18 +1,45 @@
 #include "server/handlers/job_reading.h"
 
-#include "core/job/rules.h"
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/frameworks/frameworks.h"
+#include "core/hardware/accelerator.h"
+#include "core/hardware/cluster.h"
+#include "core/model/dim.h"
+#include "core/model/model.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
+#include "core/training/rules.h"
+#include "meshplan/v1/jobs.pb.h"
 #include "server/handlers/conversion.h"
 
 namespace meshplan {
 namespace {
 
+using training::AttentionKernel;
+using training::Job;
+using training::Recompute;
+
 constexpr Limit kPlanDevices = {"fixed: a plan must fit on one page",
                                 int64_t{1} << 20, ""};
 constexpr Limit kPlacedDevices = {kPlanDevices.flag, int64_t{1} << 18, ""};
 
-absl::StatusOr<Cluster> ReadCluster(const v1::Cluster& cluster) {
-  MP_ASSIGN_OR_RETURN(Accelerator device,
-                      FindAccelerator(cluster.accelerator()));
+absl::StatusOr<hardware::Cluster> ReadCluster(const v1::Cluster& cluster) {
+  MP_ASSIGN_OR_RETURN(const hardware::Accelerator* profile,
+                      hardware::FindAccelerator(cluster.accelerator()));
+  hardware::Cluster read(*profile, cluster.node_count());
+  hardware::Capacities& device = read.device;
   if (cluster.has_flops()) device.flops = cluster.flops();
   if (cluster.has_memory_bytes()) device.memory_bytes = cluster.memory_bytes();
   if (cluster.has_memory_bandwidth()) {
@@ -24,42 +51,72 @@ absl::StatusOr<Cluster> ReadCluster(const v1::Cluster& cluster) {
   if (cluster.has_network_bandwidth()) {
     device.network_bandwidth = cluster.network_bandwidth();
   }
-  Cluster read = {device, cluster.node_count()};
   if (cluster.has_devices_per_node()) {
     read.devices_per_node = cluster.devices_per_node();
+  }
+  if (cluster.has_nvlink_domain_size()) {
+    read.nvlink_domain_size = cluster.nvlink_domain_size();
   }
   return read;
 }
 
-absl::StatusOr<Training> ReadTraining(const v1::Training& training) {
-  MP_ASSIGN_OR_RETURN(const Framework framework,
-                      ReadEnum("training.framework", training.framework(),
-                               {Framework::kMegatron, Framework::kMegatron,
-                                Framework::kTorchtitan, Framework::kNanotron}));
-  MP_ASSIGN_OR_RETURN(const Attention attention,
-                      ReadEnum("training.attention", training.attention(),
-                               {Attention::kFused, Attention::kFused,
-                                Attention::kMaterialized}));
-  return Training{framework, training.sequence_length(),
-                  training.global_batch_size(), attention,
-                  training.bf16_gradients()};
+absl::StatusOr<training::Training> ReadTraining(const v1::Training& training) {
+  // The API's frameworks have the order of the core's, after their zero.
+  if (!v1::Framework_IsValid(training.framework())) {
+    return InvalidArgument("training.framework: ", training.framework(),
+                           " is not a value that this release knows");
+  }
+  training::Training read = {nullptr, training.sequence_length(),
+                             training.global_batch_size()};
+  MP_ASSIGN_OR_RETURN(
+      read.framework,
+      frameworks::FindRelease(
+          frameworks::All()[std::max(training.framework() - 1, 0)],
+          training.release()));
+  read.release_named = !training.release().empty();
+  MP_ASSIGN_OR_RETURN(
+      read.attention,
+      ReadEnum("training.attention", training.attention(),
+               {AttentionKernel::kFused, AttentionKernel::kFused,
+                AttentionKernel::kMaterialized}));
+  read.bf16_gradients = training.bf16_gradients();
+  return read;
+}
+
+// OK if both have tensors of the same names and shapes.
+absl::Status CheckSameTensors(const model::Model& saved,
+                              const model::Model& again, Budget& budget) {
+  const Budget::Scope scope(budget);
+  MP_ASSIGN_OR_RETURN(const auto before, saved.ListTensors(budget));
+  MP_ASSIGN_OR_RETURN(const auto after, again.ListTensors(budget));
+  const auto [left, right] = std::ranges::mismatch(
+      before, after,
+      [](const model::ModelTensor& a, const model::ModelTensor& b) {
+        return a.name == b.name &&
+               std::ranges::equal(a.parameter->dims, b.parameter->dims, {},
+                                  &model::Dim::size, &model::Dim::size);
+      });
+  if (left == before.end() && right == after.end()) return absl::OkStatus();
+  return InvalidArgument("model: is not the plan's model; they differ in ",
+                         left == before.end() ? right->name : left->name);
 }
 
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(const v1::Model& model, Budget& budget) {
-  absl::StatusOr<Model> read = Model::FromConfig(model.config_json(), budget);
+absl::StatusOr<model::Model> ReadModel(const v1::Model& model, Budget& budget) {
+  absl::StatusOr<model::Model> read =
+      model::Model::FromConfig(model.config_json(), budget);
   if (!absl::IsInvalidArgument(read.status())) return read;
   return InvalidArgument("model.config_json: ", read.status().message());
 }
 
-absl::StatusOr<Pins> ReadPins(const v1::Parallelism& p) {
+absl::StatusOr<training::Pins> ReadPins(const v1::Parallelism& p) {
   MP_ASSIGN_OR_RETURN(const std::optional<Recompute> recompute,
                       ReadEnum<std::optional<Recompute>>(
                           "parallelism.recompute", p.recompute(),
                           {std::nullopt, Recompute::kNone,
                            Recompute::kSelective, Recompute::kFull}));
-  return Pins{
+  return training::Pins{
       .dp = IfSet(p.has_dp(), p.dp()),
       .tp = IfSet(p.has_tp(), p.tp()),
       .pp = IfSet(p.has_pp(), p.pp()),
@@ -78,14 +135,17 @@ absl::StatusOr<Job> ReadJob(const v1::Model& model, const v1::Cluster& cluster,
                             const v1::Training& training,
                             const v1::Parallelism& parallelism,
                             Budget& budget) {
-  MP_ASSIGN_OR_RETURN(Model read_model, ReadModel(model, budget));
-  MP_ASSIGN_OR_RETURN(const Cluster read_cluster, ReadCluster(cluster));
-  MP_ASSIGN_OR_RETURN(const Training read_training, ReadTraining(training));
-  MP_ASSIGN_OR_RETURN(const Pins pins, ReadPins(parallelism));
-  Parallelism read = pins.OrDefaults(read_training.framework);
-  MP_ASSIGN_OR_RETURN(read.order,
-                      ParseAxisOrder(ToVector(parallelism.axis_order())));
-  return Job::Create(std::move(read_model), read_cluster, read_training, read);
+  MP_ASSIGN_OR_RETURN(model::Model read_model, ReadModel(model, budget));
+  MP_ASSIGN_OR_RETURN(const hardware::Cluster read_cluster,
+                      ReadCluster(cluster));
+  MP_ASSIGN_OR_RETURN(training::Training read_training, ReadTraining(training));
+  read_training.config_abridged = model.abridged();
+  MP_ASSIGN_OR_RETURN(const training::Pins pins, ReadPins(parallelism));
+  MP_ASSIGN_OR_RETURN(
+      const training::AxisOrder order,
+      training::ParseAxisOrder(ToVector(parallelism.axis_order())));
+  return Job::WithDefaults(std::move(read_model), read_cluster, read_training,
+                           pins, order);
 }
 
 absl::Status CheckPlanSize(const Job& job) {
@@ -97,24 +157,32 @@ absl::Status CheckPlacedSize(const Job& job) {
                               job.device_count());
 }
 
-absl::StatusOr<Job> ReadPlan(const v1::Plan& plan, Budget& budget) {
-  if (plan.format_version() != kPlanFormatVersion) {
+absl::StatusOr<Job> ReadPlan(const v1::Plan& plan, const v1::Model& again,
+                             Budget& budget) {
+  if (plan.format_version() < kFirstPlanFormat ||
+      plan.format_version() > kPlanFormatVersion) {
     return InvalidArgument("plan.format_version: is ", plan.format_version(),
-                           ", but this release reads version ",
-                           kPlanFormatVersion);
+                           ", but this release reads versions ",
+                           kFirstPlanFormat, " to ", kPlanFormatVersion);
   }
-  absl::StatusOr<Job> job =
-      ReadJob(plan.model(), plan.cluster(), plan.training(), plan.parallelism(),
-              budget);
+  v1::Model saved = plan.model();
+  if (plan.format_version() == kFirstPlanFormat) saved.set_abridged(true);
+  absl::StatusOr<Job> job = ReadJob(saved, plan.cluster(), plan.training(),
+                                    plan.parallelism(), budget);
   if (absl::IsInvalidArgument(job.status())) {
     return InvalidArgument("plan.", job.status().message());
   }
   MP_RETURN_IF_ERROR(job.status());
   MP_RETURN_IF_ERROR(CheckPlacedSize(*job));
   Violations violations;
-  CheckRules(*job, violations, /*any_axis_order=*/true);
+  CheckMeshes(*job, violations);
   MP_RETURN_IF_ERROR(violations.ToStatus("plan."));
-  return job;
+  if (again.config_json().empty()) return job;
+
+  MP_ASSIGN_OR_RETURN(Job whole, ReadJob(again, plan.cluster(), plan.training(),
+                                         plan.parallelism(), budget));
+  MP_RETURN_IF_ERROR(CheckSameTensors(job->model(), whole.model(), budget));
+  return whole;
 }
 
 }  // namespace meshplan

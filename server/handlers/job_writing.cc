@@ -2,13 +2,18 @@
 
 #include <cmath>
 
-#include "core/job/launch.h"
-#include "core/job/meshes.h"
+#include "core/frameworks/frameworks.h"
+#include "core/training/meshes.h"
 #include "server/handlers/conversion.h"
 #include "server/handlers/job_reading.h"
 
 namespace meshplan {
 namespace {
+
+using cost::Estimate;
+using search::Ranking;
+using training::Job;
+using training::Parallelism;
 
 // The API's enums have the order of the core's, after their zero.
 template <typename Out, typename In>
@@ -16,10 +21,13 @@ Out WriteEnum(In value) {
   return static_cast<Out>(static_cast<int>(value) + 1);
 }
 
-void WriteCluster(const Cluster& cluster, v1::Cluster& out) {
-  const Accelerator& device = cluster.accelerator;
-  const Accelerator profile = FindAccelerator(device.name).value();
-  out.set_accelerator(device.name);
+void WriteCluster(const hardware::Cluster& cluster, v1::Cluster& out) {
+  const hardware::Capacities& device = cluster.device;
+  const hardware::Capacities& profile = cluster.accelerator->capacities;
+  out.set_accelerator(cluster.accelerator->name);
+  if (cluster.nvlink_domain_size != cluster.accelerator->nvlink_domain_size) {
+    out.set_nvlink_domain_size(cluster.nvlink_domain_size);
+  }
   out.set_node_count(cluster.node_count);
   out.set_devices_per_node(cluster.devices_per_node);
   if (device.flops != profile.flops) out.set_flops(device.flops);
@@ -37,8 +45,11 @@ void WriteCluster(const Cluster& cluster, v1::Cluster& out) {
   }
 }
 
-void WriteTraining(const Training& training, v1::Training& out) {
-  out.set_framework(WriteEnum<v1::Framework>(training.framework));
+void WriteTraining(const training::Training& training, v1::Training& out) {
+  out.set_framework(
+      WriteEnum<v1::Framework>(frameworks::IndexOf(*training.framework)));
+  if (training.release_named)
+    out.set_release(training.framework->traits().release);
   out.set_sequence_length(training.sequence_length);
   out.set_global_batch_size(training.global_batch_size);
   out.set_attention(WriteEnum<v1::Attention>(training.attention));
@@ -57,10 +68,11 @@ void WriteParallelism(const Parallelism& p, v1::Parallelism& out) {
   out.set_virtual_stages(p.virtual_stages);
   out.set_sequence_parallel(p.sequence_parallel);
   out.set_recompute(WriteEnum<v1::Recompute>(p.recompute));
-  for (const Degree degree : p.order) out.add_axis_order(NameOf(degree));
+  for (const training::Degree degree : p.order)
+    out.add_axis_order(NameOf(degree));
 }
 
-void WriteSeconds(const Seconds& seconds, v1::TimeAccount& out) {
+void WriteSeconds(const cost::Seconds& seconds, v1::TimeAccount& out) {
   out.set_compute_seconds(seconds.compute);
   out.set_communication_seconds(seconds.communication);
   out.set_bubble_seconds(seconds.bubble);
@@ -95,13 +107,18 @@ void WriteEstimate(const Job& job, const Estimate& estimate,
   for (const Violation& caveat : estimate.caveats.items()) {
     WriteViolation(caveat, *out.add_caveats());
   }
+  for (const Violation& doubt : estimate.doubts.items()) {
+    WriteViolation(doubt, *out.add_doubts());
+  }
+  out.set_verdict(WriteEnum<v1::Verdict>(estimate.verdict()));
+  out.set_release(job.traits().release);
   for (const Estimate::Stage& stage : estimate.stages) {
     v1::StageAccount& account = *out.add_stages();
     WriteStage(stage, account);
     out.set_peak_bytes(std::max(out.peak_bytes(), account.peak_bytes()));
   }
   out.set_fit(WriteEnum<v1::Fit>(estimate.memory.fit));
-  out.set_usable_bytes(UsableBytes(job.cluster().accelerator));
+  out.set_usable_bytes(cost::UsableBytes(job.cluster().device));
   out.set_step_seconds(estimate.step.total());
   WriteSeconds(estimate.step, *out.mutable_step());
   out.set_tokens_per_second(job.training().global_batch_size *
@@ -110,22 +127,23 @@ void WriteEstimate(const Job& job, const Estimate& estimate,
   out.set_flops_utilization(estimate.flops_utilization);
 }
 
-absl::Status WritePlan(const Job& job, const Estimate& estimate, Budget& budget,
+absl::Status WritePlan(const Job& job, const Estimate& estimate,
+                       const training::Launch& launch, Budget& budget,
                        v1::Plan& out) {
   out.set_format_version(kPlanFormatVersion);
-  out.mutable_model()->set_config_json(job.model().reduced_json());
+  out.mutable_model()->set_config_json(job.model().config_json());
+  out.mutable_model()->set_abridged(job.training().config_abridged);
   WriteCluster(job.cluster(), *out.mutable_cluster());
   WriteTraining(job.training(), *out.mutable_training());
   WriteParallelism(job.parallelism(), *out.mutable_parallelism());
   out.set_node_count(job.cluster().node_count);
   WriteEstimate(job, estimate, *out.mutable_estimate());
   WriteMesh(DenseMesh(job), *out.mutable_mesh());
-  if (job.architecture().has_experts()) {
+  if (job.has_experts()) {
     WriteMesh(ExpertMesh(job), *out.mutable_expert_mesh());
   }
   MP_ASSIGN_OR_RETURN(const Mesh embedding, EmbeddingMesh(job, budget));
   WriteMesh(embedding, *out.mutable_embedding_mesh());
-  const Launch launch = LaunchOf(job);
   Fill(out.mutable_launch()->mutable_arguments(), launch.arguments);
   Fill(out.mutable_launch()->mutable_model_arguments(), launch.model_arguments);
   Fill(out.mutable_launch()->mutable_environment(), launch.environment);
@@ -137,13 +155,14 @@ int64_t ItemBytes(const Ranking& ranking, int64_t item) {
   const Job& job = ranking.jobs[item];
   const Parallelism& p = job.parallelism();
   const int64_t embedding_ids = p.pp > 1 ? 2 * job.device_count() / p.pp : 0;
-  return 6000 + job.model().reduced_json().size() +
-         2 * job.architecture().layers + p.pp * (130 + 8 * p.virtual_stages) +
+  return 10000 + job.model().config_json().size() + 8 * job.layer_count() +
+         p.pp * (130 + 8 * p.virtual_stages) +
          embedding_ids * NumberBytes(job.device_count());
 }
 
 void WriteRejection(const Ranking& ranking, int64_t item, v1::Rejection& out) {
-  const Rejection& rejection = ranking.rejections[item - ranking.jobs.size()];
+  const search::Rejection& rejection =
+      ranking.rejections[item - ranking.jobs.size()];
   out.set_code(rejection.code);
   out.set_count(rejection.count);
   WriteParallelism(rejection.example.parallelism(), *out.mutable_example());

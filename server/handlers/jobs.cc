@@ -1,10 +1,15 @@
 #include "server/handlers/jobs.h"
 
+#include "core/model/tensor_description.h"
+#include "core/training/rules.h"
 #include "server/handlers/conversion.h"
 #include "server/handlers/job_reading.h"
 #include "server/handlers/job_writing.h"
 
 namespace meshplan::handlers {
+
+using cost::Estimate;
+using training::Job;
 
 absl::Status EstimateJob(const v1::EstimateJobRequest& request, Call& call,
                          v1::EstimateJobResponse& response) {
@@ -12,7 +17,8 @@ absl::Status EstimateJob(const v1::EstimateJobRequest& request, Call& call,
       const Job job,
       ReadJob(request.model(), request.cluster(), request.training(),
               request.parallelism(), call.budget));
-  MP_ASSIGN_OR_RETURN(const Estimate estimate, EstimateJob(job, call.budget));
+  MP_ASSIGN_OR_RETURN(const Estimate estimate,
+                      cost::EstimateJob(job, call.budget));
   WriteEstimate(job, estimate, response);
   return absl::OkStatus();
 }
@@ -24,13 +30,14 @@ absl::Status PlanJob(const v1::PlanJobRequest& request, Call& call,
                                              request.pinned(), call.budget));
   MP_RETURN_IF_ERROR(CheckPlanSize(job));
   MP_ASSIGN_OR_RETURN(const int64_t count, ReadMaxPlans(request));
-  SearchSpace space = {request.has_min_node_count() ? request.min_node_count()
-                                                    : job.cluster().node_count};
+  search::SearchSpace space = {request.has_min_node_count()
+                                   ? request.min_node_count()
+                                   : job.cluster().node_count};
   MP_ASSIGN_OR_RETURN(space.pins, ReadPins(request.pinned()));
-  MP_ASSIGN_OR_RETURN(const Ranking ranking,
-                      SearchLayouts(job, space, count, call.budget));
+  MP_ASSIGN_OR_RETURN(const search::Ranking ranking,
+                      search::RankParallelisms(job, space, count, call.budget));
   MP_ASSIGN_OR_RETURN(const std::optional<int64_t> fewest,
-                      FewestNodes(job, space.pins, call.budget));
+                      search::FewestNodes(job, space.pins, call.budget));
   if (fewest) response.set_fewest_node_count(*fewest);
   return call.pager.Fill(
       ItemCount(ranking),
@@ -40,30 +47,32 @@ absl::Status PlanJob(const v1::PlanJobRequest& request, Call& call,
           WriteRejection(ranking, index, *response.add_rejections());
           return absl::OkStatus();
         }
-        MP_ASSIGN_OR_RETURN(const Estimate estimate,
-                            EstimateJob(ranking.jobs[index], call.budget));
-        return WritePlan(ranking.jobs[index], estimate, call.budget,
+        MP_ASSIGN_OR_RETURN(
+            const Estimate estimate,
+            cost::EstimateJob(ranking.jobs[index], call.budget));
+        return WritePlan(ranking.jobs[index], estimate,
+                         LaunchOf(ranking.jobs[index]), call.budget,
                          *response.add_plans());
       });
 }
 
 absl::Status ListTensors(const v1::ListTensorsRequest& request, Call& call,
                          v1::ListTensorsResponse& response) {
-  constexpr int64_t kTensorBytes = 160;
-  MP_ASSIGN_OR_RETURN(const Model model,
+  constexpr int64_t kTensorBytes = 320;
+  MP_ASSIGN_OR_RETURN(const model::Model model,
                       ReadModel(request.model(), call.budget));
-  MP_ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors,
+  MP_ASSIGN_OR_RETURN(const std::vector<model::ModelTensor> tensors,
                       model.ListTensors(call.budget));
   response.set_parameter_count(model.parameter_count());
+  for (const Violation& caveat : model.caveats().items()) {
+    WriteViolation(caveat, *response.add_caveats());
+  }
   return call.pager.Fill(
       tensors.size(), [](int64_t) { return kTensorBytes; },
       [&](int64_t index) {
-        const NamedTensor& tensor = tensors[index];
-        v1::NamedTensor& out = *response.add_tensors();
-        out.set_name(tensor.name);
-        Fill(out.mutable_shape(), tensor.type.shape);
-        out.set_dtype(tensor.type.dtype);
-        Fill(out.mutable_dim_names(), tensor.type.dim_names);
+        WriteTensor({tensors[index].name,
+                     Describe(*tensors[index].parameter, "bfloat16")},
+                    *response.add_tensors());
         return absl::OkStatus();
       });
 }

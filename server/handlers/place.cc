@@ -2,40 +2,19 @@
 
 #include "core/placement/constraints.h"
 #include "core/placement/decision.h"
+#include "core/training/rules.h"
 #include "server/handlers/conversion.h"
 #include "server/handlers/job_reading.h"
 #include "server/handlers/job_writing.h"
+#include "server/handlers/topology_conversion.h"
 
 namespace meshplan::handlers {
 namespace {
 
-absl::StatusOr<TopologyDescription> ReadTopology(const v1::Topology& topology,
-                                                 Budget& budget) {
-  MP_RETURN_IF_ERROR(budget.Reserve(topology.SpaceUsedLong(), 2));
-  TopologyDescription description;
-  for (const v1::Level& level : topology.levels()) {
-    description.levels.push_back(
-        {level.name(), level.nvlink(),
-         IfSet(level.has_slowdown(), level.slowdown()),
-         IfSet(level.has_domain_size(), level.domain_size()),
-         IfSet(level.has_tier(), level.tier())});
-  }
-  for (const v1::Node& node : topology.nodes()) {
-    MP_RETURN_IF_ERROR(budget.Spend(100 + int64_t{20} * node.path_size()));
-    const v1::Devices& devices = node.devices();
-    description.nodes.push_back(
-        {node.name(),
-         ToVector(node.path()),
-         {devices.product(), IfSet(devices.has_count(), devices.count()),
-          IfSet(devices.has_memory_bytes(), devices.memory_bytes()),
-          devices.shared()},
-         node.fabric(),
-         node.unavailable()});
-  }
-  description.cluster_slowdown =
-      IfSet(topology.has_cluster_slowdown(), topology.cluster_slowdown());
-  return description;
-}
+using hardware::Topology;
+using placement::Constraints;
+using placement::Decision;
+using training::Job;
 
 void WriteConstraints(const Job& job, const Topology& topology,
                       Constraints::Demand demanded, v1::Constraints& out) {
@@ -69,19 +48,11 @@ void WriteConstraints(const Job& job, const Topology& topology,
 
 void WriteCrossings(const Job& job, const Topology& topology,
                     const Decision& decision, v1::PlaceJobResponse& response) {
-  const PerAxis<const char*> names = {
-      "tp",
-      "cp",
-      job.parallelism().dp_replicate > 1 ? "dp_shard" : "dp",
-      "dp_replicate",
-      "pp",
-      "ep",
-      "edp"};
-  const PerAxis<AxisSpan> spans = SpansOf(job);
-  for (int axis = 0; axis < kTrafficAxisCount; ++axis) {
+  const auto spans = cost::Groups(job).spans;
+  for (int axis = 0; axis < cost::kTrafficAxisCount; ++axis) {
     if (spans[axis].size == 1) continue;
     v1::Crossing& crossing = *response.add_crossings();
-    crossing.set_axis(names[axis]);
+    crossing.set_axis(NameOf(static_cast<cost::TrafficAxis>(axis), job));
     crossing.set_level(topology.level(decision.score.heights[axis]).name);
     crossing.set_level_as_given(
         topology.level(decision.given.heights[axis]).name);
@@ -92,14 +63,21 @@ void WriteCrossings(const Job& job, const Topology& topology,
 
 absl::Status PlaceJob(const v1::PlaceJobRequest& request, Call& call,
                       v1::PlaceJobResponse& response) {
-  MP_ASSIGN_OR_RETURN(const Job job, ReadPlan(request.plan(), call.budget));
-  MP_ASSIGN_OR_RETURN(TopologyDescription description,
+  MP_ASSIGN_OR_RETURN(Job job,
+                      ReadPlan(request.plan(), request.model(), call.budget));
+  MP_ASSIGN_OR_RETURN(hardware::TopologyDescription description,
                       ReadTopology(request.topology(), call.budget));
+  if (std::ranges::any_of(description.levels, &hardware::Level::nvlink)) {
+    const Budget::Scope scope(call.budget);
+    MP_ASSIGN_OR_RETURN(const Topology whole,
+                        Topology::Create(description, call.budget));
+    MP_ASSIGN_OR_RETURN(job, placement::WithNvlinkOf(job, whole));
+  }
   MP_ASSIGN_OR_RETURN(
       const Decision decision,
-      DecidePlacement(job, std::move(description),
-                      {request.strict(), request.device_product()},
-                      call.budget));
+      placement::DecidePlacement(job, std::move(description),
+                                 {request.strict(), request.device_product()},
+                                 call.budget));
   for (const auto& [reason, nodes] : decision.left_out.groups()) {
     v1::LeftOut& left_out = *response.add_left_out();
     left_out.set_reason(reason);
@@ -122,11 +100,15 @@ absl::Status PlaceJob(const v1::PlaceJobRequest& request, Call& call,
   WriteCrossings(job, *decision.fabric, decision, response);
 
   v1::Plan& plan = *response.mutable_plan();
-  MP_ASSIGN_OR_RETURN(const Estimate estimate,
-                      EstimateJob(job, decision.score.reach, call.budget));
-  MP_RETURN_IF_ERROR(WritePlan(job, estimate, call.budget, plan));
+  MP_ASSIGN_OR_RETURN(
+      const cost::Estimate estimate,
+      cost::EstimateJob(job, call.budget, decision.score.slowdowns));
+  MP_RETURN_IF_ERROR(
+      WritePlan(job, estimate, LaunchOf(job), call.budget, plan));
   Fill(plan.mutable_nodes(), decision.nodes);
   Fill(plan.mutable_idle_nodes(), decision.idle_nodes);
+  plan.set_max_node_count(request.plan().max_node_count());
+  WritePlacedLevels(*decision.fabric, plan);
   *response.mutable_nodes() = plan.nodes();
   return absl::OkStatus();
 }

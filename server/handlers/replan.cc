@@ -3,14 +3,19 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/layout/spec.h"
 #include "core/replan/replan.h"
+#include "core/training/rules.h"
 #include "server/handlers/conversion.h"
 #include "server/handlers/job_reading.h"
 #include "server/handlers/job_writing.h"
+#include "server/handlers/topology_conversion.h"
 
 namespace meshplan::handlers {
 namespace {
+
+using replan::Replanner;
+using replan::StateKind;
+using training::Job;
 
 constexpr Limit kTransferBytes = {
     "fixed: it must fit on one page; leave out with_transfer", kPageBytes, ""};
@@ -25,17 +30,31 @@ absl::Status WriteChange(const Replanner& replanner, const Job& next,
   return absl::OkStatus();
 }
 
-absl::Status WriteReplan(const Replanner& replanner, const Job& next,
-                         Budget& budget, v1::Plan& plan) {
-  MP_ASSIGN_OR_RETURN(const Estimate estimate, EstimateJob(next, budget));
-  MP_RETURN_IF_ERROR(WritePlan(next, estimate, budget, plan));
-  const Replanner::Seating seating = replanner.Seat(next);
-  for (const int64_t node : seating.nodes) {
+absl::Status WriteReplan(const v1::ReplanJobRequest& request,
+                         const Job& running, const Replanner& replanner,
+                         const Job& next, Budget& budget, v1::Plan& plan) {
+  MP_ASSIGN_OR_RETURN(cost::Estimate estimate,
+                      replanner.EstimateOf(next, budget));
+  training::Launch launch = LaunchOf(next);
+  if (!NeedsOwnLauncher(next)) {
+    next.framework().PrepareResume(
+        running, next, request.plan().format_version() != kFirstPlanFormat,
+        launch, estimate.caveats, estimate.doubts);
+  }
+  MP_RETURN_IF_ERROR(WritePlan(next, estimate, launch, budget, plan));
+  plan.set_max_node_count(request.has_max_node_count()
+                              ? request.max_node_count()
+                              : std::max({request.plan().max_node_count(),
+                                          running.cluster().node_count,
+                                          next.cluster().node_count}));
+  const Replanner::Assignment assignment = replanner.AssignNodes(next);
+  for (const int64_t node : assignment.nodes) {
     plan.add_nodes(replanner.names()[node]);
   }
-  for (const int64_t node : seating.idle) {
+  for (const int64_t node : assignment.idle) {
     plan.add_idle_nodes(replanner.names()[node]);
   }
+  WritePlacedLevels(replanner.topology(), plan);
   MP_RETURN_IF_ERROR(WriteChange(replanner, next, StateKind::kWeights, budget,
                                  *plan.mutable_weights()));
   return WriteChange(replanner, next, StateKind::kOptimizer, budget,
@@ -51,17 +70,15 @@ absl::Status WriteTransfer(const Replanner& replanner, const Job& next,
     // The copies of a mesh share its axes.
     std::map<const void*, int> mesh_indices;
     const auto write = [&](const Layout& layout, v1::Layout& side) {
-      Fill(side.mutable_shape(), layout.shape());
-      side.set_dtype(layout.tensor().dtype().name());
-      side.set_spec(FormatSpec(layout));
-      side.set_uneven(WriteUneven(layout.uneven()));
+      WriteLayoutWithoutMesh(layout, side);
       const auto [known, is_new] =
           mesh_indices.emplace(&layout.mesh().axes(), out.meshes_size());
       if (is_new) WriteMesh(layout.mesh(), *out.add_meshes());
       return known->second;
     };
+    const std::vector<std::string> suffixes = StateSuffixes(next, kind);
     for (size_t i = 0; i < moves.tensors.size(); ++i) {
-      for (const char* suffix : StateSuffixes(next, kind)) {
+      for (const std::string& suffix : suffixes) {
         MP_RETURN_IF_ERROR(budget.Reserve(1, 1024));
         MP_RETURN_IF_ERROR(budget.Spend(1500));
         v1::TensorMove& move = *out.add_tensors();
@@ -81,31 +98,30 @@ absl::Status WriteTransfer(const Replanner& replanner, const Job& next,
 
 absl::Status ReplanJob(const v1::ReplanJobRequest& request, Call& call,
                        v1::ReplanJobResponse& response) {
-  MP_ASSIGN_OR_RETURN(const Job running, ReadPlan(request.plan(), call.budget));
+  MP_ASSIGN_OR_RETURN(const Job running,
+                      ReadPlan(request.plan(), request.model(), call.budget));
   MP_ASSIGN_OR_RETURN(const int64_t count, ReadMaxPlans(request));
-  MP_ASSIGN_OR_RETURN(const Pins pins, ReadPins(request.pinned()));
+  MP_ASSIGN_OR_RETURN(const training::Pins pins, ReadPins(request.pinned()));
   if (!request.pinned().axis_order().empty()) {
     return InvalidArgument(
         "pinned.axis_order: is always the running plan's; leave it out");
   }
-  // A node that the plan left idle may fail too, and is then only no spare.
-  absl::flat_hash_set<std::string_view> unused(
-      request.plan().idle_nodes().begin(), request.plan().idle_nodes().end());
-  for (const auto* names : {&request.plan().nodes(), &request.spare_nodes()}) {
-    for (const std::string& name : *names) unused.erase(name);
-  }
-  std::vector<std::string> failed = ToVector(request.failed_nodes());
-  std::erase_if(failed,
-                [&](const std::string& name) { return unused.contains(name); });
+  replan::NodeSet nodes = {
+      ToVector(request.plan().nodes()), ToVector(request.plan().idle_nodes()),
+      ToVector(request.failed_nodes()), ToVector(request.spare_nodes()),
+      request.plan().max_node_count()};
+  MP_ASSIGN_OR_RETURN(nodes.network,
+                      request.has_topology()
+                          ? ReadTopology(request.topology(), call.budget)
+                          : ReadPlacedLevels(request.plan(), call.budget));
   MP_ASSIGN_OR_RETURN(
       const Replanner replanner,
-      Replanner::Create(running, ToVector(request.plan().nodes()), failed,
-                        ToVector(request.spare_nodes()), call.budget));
-  const ReplanOptions options = {
+      Replanner::Create(running, std::move(nodes), call.budget));
+  const replan::ReplanOptions options = {
       IfSet(request.has_min_batch_size(), request.min_batch_size()),
       IfSet(request.has_max_batch_size(), request.max_batch_size()),
       IfSet(request.has_max_node_count(), request.max_node_count()), pins};
-  MP_ASSIGN_OR_RETURN(const Ranking ranking,
+  MP_ASSIGN_OR_RETURN(const search::Ranking ranking,
                       replanner.Rank(options, count, call.budget));
   for (const Job& job : ranking.jobs) MP_RETURN_IF_ERROR(CheckPlacedSize(job));
 
@@ -116,7 +132,9 @@ absl::Status ReplanJob(const v1::ReplanJobRequest& request, Call& call,
         WriteTransfer(replanner, ranking.jobs[0], call.budget, transfer));
   }
   const int64_t ranked = ItemCount(ranking);
-  const int64_t names_bytes = NamesBytes(replanner.names());
+  const int64_t names_bytes =
+      NamesBytes(replanner.names()) +
+      replanner.topology().top() * (300 + 3 * std::ssize(replanner.names()));
   return call.pager.Fill(
       ranked + with_transfer,
       [&](int64_t index) -> int64_t {
@@ -127,8 +145,8 @@ absl::Status ReplanJob(const v1::ReplanJobRequest& request, Call& call,
       },
       [&](int64_t index) {
         if (index < std::ssize(ranking.jobs)) {
-          return WriteReplan(replanner, ranking.jobs[index], call.budget,
-                             *response.add_plans());
+          return WriteReplan(request, running, replanner, ranking.jobs[index],
+                             call.budget, *response.add_plans());
         }
         if (index < ranked) {
           WriteRejection(ranking, index, *response.add_rejections());

@@ -144,6 +144,34 @@ def test_estimate_exits_with_its_verdict():
     assert verdict("--dp", 0) == 2
 
 
+def test_an_absent_dp_is_what_remains_and_an_invalid_job_is_refused_although_it_fits():
+    def estimate(**parallelism):
+        degrees = {"tp": 8, "zero_stage": 1, **parallelism}
+        return answer("EstimateJob", job("llama-3.1-8b", 4, parallelism=degrees))
+
+    assert estimate() == estimate(dp=4)
+    assert (estimate()["verdict"], estimate()["release"]) == ("VERDICT_ADMIT", "core_v0.19.0")
+    assert (estimate(dp=2)["fit"], estimate(dp=2)["verdict"]) == ("FIT_YES", "VERDICT_REFUSE")
+
+
+def test_plan_shows_the_parameter_count_and_the_sizes_that_it_assumed(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "llama", "hidden_size": 4096}')
+    shown = cli("plan", tmp_path, "--nodes", 2, *FLAGS).stdout
+    assert "parameters: 6738415616" in shown and "num_hidden_layers = 32" in shown
+    (tmp_path / "config.json").write_text('{"model_type": "llama", "n_layers": 80}')
+    refused = cli("plan", tmp_path, "--nodes", 2, *FLAGS).stderr
+    assert "n_layers" in refused and "num_hidden_layers" in refused
+
+
+def test_a_fused_matrix_is_cut_in_each_part_and_a_head_is_not_cut():
+    def model(name, rules, tp):
+        return cli("model", MODELS / f"{name}.json", "--mesh", f"tp={tp}", "--rules", rules)
+
+    assert "parts(tp)" in model("mixtral-8x7b", "mlp=tp", 2).stdout
+    assert model("llama-3.1-8b", "heads=tp", 32).returncode == 0
+    assert model("llama-3.1-8b", "heads=tp", 64).returncode == 1
+
+
 def test_other_commands_take_a_config_or_its_folder(tmp_path):
     (tmp_path / "config.json").write_text((MODELS / "llama-3.1-8b.json").read_text())
     laid_out = cli("model", tmp_path, "--mesh", "dp=2,tp=4", "--rules", "mlp=tp,heads=tp")

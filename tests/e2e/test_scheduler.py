@@ -10,7 +10,7 @@ from meshplan.v1 import placement_pb2 as placement
 from meshplan.v1 import transfer_pb2 as transfer
 
 from tests.e2e.calls import failure, unary
-from tests.harness import ROOT, batch, cli
+from tests.harness import ROOT, Server, batch, cli
 
 SAVED = ROOT / "tests/e2e/data/plan-v1.json"
 SLURM = ["--slurm", ROOT / "examples/clusters/topology.conf"]
@@ -106,12 +106,87 @@ def test_a_plan_saved_in_format_1_is_still_read():
     assert [plan["nodes"] for plan in same] == [["x", *saved.nodes[1:]]]
 
 
+def test_a_plan_of_format_1_gets_model_arguments_only_with_its_config(tmp_path):
+    def first(plan, *flags):
+        return replan(plan, "--top=1", "--save", tmp_path / "next.json", *flags)[0]
+
+    for saved in (SAVED, tmp_path / "next.json"):
+        plan = first(saved)
+        assert (plan["format_version"], plan["launch"]["model_arguments"]) == (2, [])
+        assert "give the config again" in json.dumps(plan["estimate"]["caveats"])
+    models = ROOT / "examples/models"
+    plan = first(SAVED, "--config", models / "llama-3.1-8b.json")
+    assert "--use-rope-scaling" in plan["launch"]["model_arguments"]
+    other = cli("place", SAVED, *SLURM, "--config", models / "llama-3.1-70b.json")
+    assert (other.returncode, "not the plan's model" in other.stderr) == (2, True)
+
+
+def test_a_plan_saved_in_format_2_is_still_read_and_keeps_all_of_its_config():
+    """The file is never regenerated: it stands for those that callers hold."""
+    path = ROOT / "tests/e2e/data/plan-v2.json"
+    saved = json.loads(path.read_text())
+    plan = replan(path, "--failed", saved["nodes"][0])[0]
+    assert plan["model"] == saved["model"] and "llama3" in plan["model"]["config_json"]
+    assert plan["launch"]["model_arguments"] == saved["launch"]["model_arguments"]
+    assert plan["nodes"][0] in saved["idle_nodes"] and plan["nodes"][1:] == saved["nodes"][1:]
+    assert [level["name"] for level in plan["levels"]] == [
+        level["name"] for level in saved["levels"]
+    ]
+
+
+def test_a_checkpoint_of_format_1s_arguments_may_not_load_in_another_layout():
+    saved = json.loads(SAVED.read_text())
+    for plan in replan(SAVED, "--failed", saved["nodes"][0], "--spares=x", "--top=8"):
+        same = all(
+            plan["parallelism"][key] == saved["parallelism"][key]
+            for key in ("tp", "pp", "virtual_stages")
+        )
+        assert plan["parallelism"]["zero_stage"] == saved["parallelism"]["zero_stage"] == 1
+        assert bool(plan["estimate"]["doubts"]) != same
+
+
+def test_failures_in_turn_cost_only_the_failed_nodes(tmp_path):
+    path = tmp_path / "plan.json"
+    job = ("--nodes=32", "--accelerator=h100", "--batch=512", "--seq=8192", "--zero=1")
+    cli("plan", ROOT / "examples/models/llama-3.1-70b.json", *job, "--save", path)
+    plan = replan(path, "--save", path)[0]
+    for failures in range(1, 5):
+        plan = replan(path, "--failed", plan["nodes"][1], "--save", path)[0]
+        assert len(plan["nodes"] + plan["idle_nodes"]) == 32 - failures
+        assert len(plan["nodes"]) >= 28
+    mended = replan(path, "--failed", plan["nodes"][1], "--spares=s[1-9]")
+    assert max(plan["node_count"] for plan in mended) == 32
+
+
+def test_replanning_sees_the_network_that_placing_saw(tmp_path, tmp_path_factory):
+    plan = save_plan(tmp_path, "--tp=2")
+    nodes = "--nodes=gpu[00-03,40-43]"
+    placed = json.loads(cli("--json", "place", plan, *SLURM, nodes, "--save", plan).stdout)
+    flat = json.loads(save_plan(tmp_path_factory.mktemp("flat"), "--tp=2").read_text())["estimate"]
+    again = replan(plan)[0]["estimate"]
+    assert again["step_seconds"] == placed["step_seconds"] > flat["step_seconds"]
+
+
+def test_a_replan_gives_back_the_memory_of_each_plan():
+    config = (ROOT / "examples/models/llama-3.1-405b.json").read_text()
+    request = {
+        "model": {"config_json": config},
+        "cluster": {"accelerator": "h100", "node_count": 2048},
+        "training": {"sequence_length": 8192, "global_batch_size": 2048},
+        "pinned": {"zero_stage": 1},
+    }
+    plan = batch([("PlanJob", request)])[0]["response"]["plans"][0]
+    with Server("--max-memory", "256MiB") as server:
+        reply = server.call("ReplanJob", {"plan": plan, "failed_nodes": ["7"], "max_plans": 20})
+    assert len(reply["response"]["plans"]) == 20
+
+
 @pytest.mark.parametrize(
     "change, words",
     [
-        ({"format_version": 2}, "plan.format_version: is 2"),
+        ({"format_version": 3}, "plan.format_version: is 3"),
         ({"format_version": 0}, "plan.format_version: is 0"),
-        ({"format_version": 2, "new_field": 1}, "format_version"),
+        ({"format_version": 3, "new_field": 1}, "format_version"),
         ({"parallelism": {"dp": 3}}, "plan.parallelism: dp x tp"),
         ({"nodes": ["a"]}, "plan.nodes"),
     ],
@@ -309,6 +384,19 @@ def test_a_plan_that_cannot_fit_is_answered_no(tmp_path, flags):
         1,
         "the plan does not fit in a device's 8.00 GiB\n",
     )
+
+
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        (lambda plan: plan["cluster"].update(memory_bytes=8 << 30), "it needs"),
+        (lambda plan: plan["parallelism"].update(zero_stage=3), "Megatron-FSDP"),
+    ],
+)
+def test_a_plan_that_cannot_run_opens_and_is_not_replanned(tmp_path, change, words):
+    result = cli("replan", changed(tmp_path, change), "--spares=x")
+    assert (result.returncode, words in result.stdout) == (1, True)
+    assert cli("place", changed(tmp_path, change), *SLURM).returncode == 1
 
 
 def test_strict_demands_or_answers_no():

@@ -8,3 +8,19 @@ def unit_test(name, deps, size = "small"):
         srcs = [name + ".cc"],
         deps = deps + [Label("//core/testing")],
     )
+
+def embedded_texts(name, srcs, constant):
+    """A header `name`.h whose array `meshplan::data::constant` has the text of each of `srcs`."""
+    native.genrule(
+        name = name + "_header",
+        srcs = srcs,
+        outs = [name + ".h"],
+        cmd = """{
+          echo '#pragma once'
+          echo '#include <string_view>'
+          echo 'namespace meshplan::data { inline constexpr std::string_view %s[] = {'
+          for file in $(SRCS); do echo 'R"text('; cat $$file; echo ')text",'; done
+          echo '}; }'
+        } >$@""" % constant,
+    )
+    native.cc_library(name = name, hdrs = [name + ".h"])

@@ -1,0 +1,21 @@
+#ifndef MESHPLAN_CORE_FRAMEWORKS_MEGATRON_LAUNCH_H_
+#define MESHPLAN_CORE_FRAMEWORKS_MEGATRON_LAUNCH_H_
+
+#include <string_view>
+
+#include "core/training/framework.h"
+#include "core/training/job.h"
+
+namespace meshplan::frameworks::megatron {
+
+training::Launch WriteLaunch(const training::Job& job);
+
+// Whether all chunks get as many layers without a layout of their own.
+bool SplitsEvenly(const training::Job& job);
+
+// How cp's ranks exchange keys and values, as --cp-comm-type spells it.
+std::string_view ContextExchange(const training::Job& job);
+
+}  // namespace meshplan::frameworks::megatron
+
+#endif  // MESHPLAN_CORE_FRAMEWORKS_MEGATRON_LAUNCH_H_

@@ -1,0 +1,14 @@
+#ifndef MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_TORCHTITAN_H_
+#define MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_TORCHTITAN_H_
+
+#include <span>
+
+#include "core/training/framework.h"
+
+namespace meshplan::frameworks::torchtitan {
+
+std::span<const training::Framework* const> Releases();
+
+}  // namespace meshplan::frameworks::torchtitan
+
+#endif  // MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_TORCHTITAN_H_

@@ -1,0 +1,33 @@
+#ifndef MESHPLAN_CORE_MODEL_FAMILIES_FAMILY_H_
+#define MESHPLAN_CORE_MODEL_FAMILIES_FAMILY_H_
+
+#include <span>
+#include <string_view>
+
+#include "core/model/architecture.h"
+#include "core/model/config_reader.h"
+
+namespace meshplan::model {
+
+// One `model_type` of transformers 5.17.
+struct Family {
+  std::string_view model_type;
+  // Its classes are `class_prefix` and "ForCausalLM", "Model" and the like.
+  std::string_view class_prefix;
+  // Builds the class that generates text.
+  Architecture (*read)(ConfigReader& config);
+  // The endings of the classes that meshplan can count, apart by spaces; the
+  // one that `read` builds comes first.
+  std::string_view classes =
+      "ForCausalLM Model ForSequenceClassification ForTokenClassification";
+};
+
+// By model type.
+std::span<const Family> Families();
+
+// Null if there is none.
+const Family* FindFamily(std::string_view model_type);
+
+}  // namespace meshplan::model
+
+#endif  // MESHPLAN_CORE_MODEL_FAMILIES_FAMILY_H_

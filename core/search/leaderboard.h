@@ -1,0 +1,65 @@
+#ifndef MESHPLAN_CORE_SEARCH_LEADERBOARD_H_
+#define MESHPLAN_CORE_SEARCH_LEADERBOARD_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "core/cost/memory.h"
+#include "core/search/search.h"
+#include "core/training/job.h"
+
+namespace meshplan::search {
+
+struct Candidate {
+  training::Job job;
+  cost::Fit fit;
+  double seconds_per_sequence;
+
+  bool operator<(const Candidate& other) const {
+    return std::tie(fit, seconds_per_sequence) <
+           std::tie(other.fit, other.seconds_per_sequence);
+  }
+  // Nothing that takes so long can rank before this.
+  bool Beats(double other_seconds_per_sequence) const {
+    return fit == cost::Fit::kYes &&
+           seconds_per_sequence <= other_seconds_per_sequence;
+  }
+};
+
+// The best candidates so far, and why the others lost.
+class Leaderboard {
+ public:
+  explicit Leaderboard(int64_t size) : size_(size) {}
+
+  void Enter(const Candidate& candidate);
+  // Whether nothing that takes so long can enter.
+  bool IsTooSlow(double seconds_per_sequence) const {
+    return std::ssize(best_) > size_ &&
+           best_.back().Beats(seconds_per_sequence);
+  }
+
+  void CountOutranked() { ++outranked_; }
+  // The first job of each code is its example.
+  void Reject(const std::string& code, const training::Job& job,
+              std::string_view message);
+  // The nearest miss is the example.
+  void RejectTooLarge(const training::Job& job, double needed_bytes);
+
+  Ranking Finish() &&;
+
+ private:
+  const int64_t size_;
+  // With one more than was asked for, as the example of those outranked.
+  std::vector<Candidate> best_;
+  std::map<std::string, Rejection> rejections_;
+  int64_t outranked_ = 0;
+  double min_needed_bytes_ = 0;
+};
+
+}  // namespace meshplan::search
+
+#endif  // MESHPLAN_CORE_SEARCH_LEADERBOARD_H_

@@ -1,0 +1,408 @@
+#include "core/search/search.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/factors.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/cost/calibration.h"
+#include "core/cost/lowering.h"
+#include "core/cost/memory.h"
+#include "core/cost/network.h"
+#include "core/cost/step_time.h"
+#include "core/search/choices.h"
+#include "core/search/leaderboard.h"
+#include "core/training/framework.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
+#include "core/training/pipeline.h"
+#include "core/training/rules.h"
+
+namespace meshplan::search {
+namespace {
+
+using cost::Fit;
+using training::Choices;
+using training::Job;
+using training::Parallelism;
+using Sizes = std::vector<int64_t>;
+
+constexpr int64_t kWorkAboveOwnNodes = 200'000'000;
+
+// Settles the degrees, then the schedule, then how state is sharded. A branch
+// ends at a broken rule, or when even its shortest step cannot enter the
+// ranking.
+class Search {
+ public:
+  // As a `count`: time nothing, and stop at the first safe fit.
+  static constexpr int64_t kAnyFit = 0;
+
+  Search(const Job& job, const SearchSpace& space, int64_t count,
+         Budget& budget)
+      : space_(space),
+        pins_(space.pins),
+        min_batch_(
+            space.min_batch_size.value_or(job.training().global_batch_size)),
+        max_batch_(
+            space.max_batch_size.value_or(job.training().global_batch_size)),
+        any_fit_(count == kAnyFit),
+        budget_(budget),
+        board_(count) {}
+
+  absl::Status TryNodes(const Job& job) {
+    const int64_t devices = job.device_count();
+    MP_RETURN_IF_ERROR(budget_.Spend(400));
+    const int64_t pinned = pins_.dp.value_or(1) * pins_.tp.value_or(1) *
+                           pins_.pp.value_or(1) * pins_.cp.value_or(1);
+    const bool all_pinned = pins_.dp && pins_.tp && pins_.pp && pins_.cp;
+    if (all_pinned ? devices != pinned : devices % pinned != 0) {
+      board_.Reject(
+          "DEVICE_COUNT", job,
+          absl::StrCat("the pinned degrees multiply to ", pinned,
+                       ", which does not suit ", devices, " devices"));
+      return absl::OkStatus();
+    }
+    MP_ASSIGN_OR_RETURN(const Sizes divisors, Divisors(devices, budget_));
+    const auto dividing = [&](const std::optional<int64_t>& pin, int64_t rest,
+                              int64_t max) {
+      Sizes sizes;
+      for (const int64_t divisor : divisors) {
+        if (rest % divisor == 0 && (pin ? divisor == *pin : divisor <= max)) {
+          sizes.push_back(divisor);
+        }
+      }
+      return sizes;
+    };
+    const MaxDegrees max(job, pins_);
+    const training::AxisOrder order = job.parallelism().order;
+    for (const int64_t tp : dividing(pins_.tp, devices, max.tp)) {
+      MP_RETURN_IF_ERROR(budget_.Spend(300 + 20 * divisors.size()));
+      MP_ASSIGN_OR_RETURN(const Job split,
+                          job.With({.dp = devices / tp, .tp = tp}));
+      if (!KeepsRules(split, Choices::kDegrees)) continue;
+      for (const int64_t pp : dividing(pins_.pp, devices / tp, max.pp)) {
+        const Sizes eps = PinnedOr(
+            pins_.ep, dividing({}, std::gcd(devices / pp, max.ep), devices));
+        for (const int64_t cp : dividing(pins_.cp, devices / tp / pp, max.cp)) {
+          const int64_t dp = devices / (tp * pp * cp);
+          if (dp != pins_.dp.value_or(dp)) continue;
+          MP_RETURN_IF_ERROR(TryDegrees(
+              job, {.dp = dp, .tp = tp, .pp = pp, .cp = cp, .order = order},
+              eps));
+          if (found_) return absl::OkStatus();
+        }
+        MP_RETURN_IF_ERROR(budget_.Spend(40 * divisors.size()));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // No parallelism spends less compute on a sequence than one device does.
+  absl::StatusOr<double> MinComputePerSequence(const Job& job) {
+    MP_ASSIGN_OR_RETURN(const Job alone, job.With({}));
+    MP_ASSIGN_OR_RETURN(const cost::LoweredModel* lowered,
+                        lowerer_.Lower(alone, budget_));
+    return cost::TimeModel(alone, *lowered, cost::Groups(alone), {},
+                           calibration_)
+        .all_layers()
+        .compute;
+  }
+
+  bool found() const { return found_; }
+  Leaderboard& board() { return board_; }
+
+ private:
+  // What all candidates with the same degrees share.
+  struct Branch {
+    const cost::Groups& GroupsOf(const Job& job) {
+      return groups.try_emplace(job.parallelism().dp_replicate, job)
+          .first->second;
+    }
+
+    Sizes replicas;
+    std::map<int64_t, cost::Groups> groups = {};           // By dp_replicate.
+    std::map<int64_t, training::Pipeline> pipelines = {};  // By virtual stages.
+    const cost::LoweredModel* lowered = nullptr;  // Of the current schedule.
+    std::optional<Candidate> best = {};
+  };
+
+  bool Passes(const Job& job, const Violations& violations) {
+    if (violations.empty()) return true;
+    board_.Reject(violations.items()[0].code, job,
+                  violations.items()[0].message);
+    return false;
+  }
+
+  bool KeepsRules(const Job& job, Choices choices) {
+    Violations violations;
+    CheckRules(job, choices, violations);
+    return Passes(job, violations);
+  }
+
+  // Its rules, and those of the checkpoint.
+  bool Keeps(const Job& job, Choices choices) {
+    Violations violations;
+    CheckRules(job, choices, violations);
+    if (space_.resumes != nullptr && violations.empty()) {
+      job.framework().CheckResume(*space_.resumes, job, choices, violations);
+    }
+    return Passes(job, violations);
+  }
+
+  // Whether some batch in the range is a multiple of `unit`.
+  bool HasBatch(int64_t unit) const {
+    return max_batch_ / unit * unit >= min_batch_;
+  }
+
+  absl::Status TryDegrees(const Job& base, Parallelism p, const Sizes& eps) {
+    MP_RETURN_IF_ERROR(budget_.Spend(600));
+    p.micro_batch_size = pins_.micro_batch_size.value_or(1);
+    MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+    if (!Keeps(job, Choices::kDegrees) ||
+        (!space_.any_axis_order && !Keeps(job, Choices::kAxisOrder))) {
+      return absl::OkStatus();
+    }
+    // No ep mends such a batch, so its rule is recorded once for all of them.
+    if (!HasBatch(p.dp * p.micro_batch_size)) {
+      Keeps(job, Choices::kSchedule);
+      return absl::OkStatus();
+    }
+    for (size_t i = 0; i < eps.size() && !found_; ++i) {
+      p.ep = eps[i];
+      MP_RETURN_IF_ERROR(TryExperts(base, p));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TryExperts(const Job& base, Parallelism p) {
+    MP_RETURN_IF_ERROR(budget_.Spend(300));
+    MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+    if (!Keeps(job, Choices::kExperts)) return absl::OkStatus();
+    MP_ASSIGN_OR_RETURN(Sizes replicas, ReplicaChoices(job, pins_, budget_));
+    Branch branch = {std::move(replicas)};
+    for (const training::Recompute recompute : RecomputeChoices(job, pins_)) {
+      for (const bool sequence_parallel : SequenceParallelChoices(job, pins_)) {
+        p.recompute = recompute;
+        p.sequence_parallel = sequence_parallel;
+        MP_RETURN_IF_ERROR(TryKernels(base, p, branch));
+      }
+    }
+    if (branch.best) board_.Enter(*branch.best);
+    return absl::OkStatus();
+  }
+
+  // The next micro-batch size above `size` that suits some batch in the range;
+  // 0 if there is none.
+  int64_t NextMicroBatchSize(int64_t dp, int64_t size) const {
+    if (pins_.micro_batch_size) return 0;
+    // With m micro-batches, sizes from min / (dp m) to max / (dp m) do.
+    for (++size; dp * size <= max_batch_;) {
+      if (HasBatch(dp * size)) return size;
+      size = CeilDiv(min_batch_, dp * (max_batch_ / (dp * size)));
+    }
+    return 0;
+  }
+
+  absl::Status TryKernels(const Job& base, Parallelism p, Branch& branch) {
+    for (; p.micro_batch_size > 0 && !found_;
+         p.micro_batch_size = NextMicroBatchSize(p.dp, p.micro_batch_size)) {
+      MP_RETURN_IF_ERROR(budget_.Spend(500));
+      MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+      MP_ASSIGN_OR_RETURN(branch.lowered, lowerer_.Lower(job, budget_));
+      const cost::Groups& groups = branch.GroupsOf(job);
+      const cost::TimeModel time(job, *branch.lowered, groups,
+                                 groups.flat_slowdowns, calibration_);
+      for (const int64_t stages : VirtualStageChoices(job, pins_)) {
+        MP_RETURN_IF_ERROR(TryBatches(job, stages, time, branch));
+      }
+      if (cost::MemoryModel::ActivationsOverflow(job, *branch.lowered)) break;
+    }
+    return absl::OkStatus();
+  }
+
+  // More micro-batches a step always take less time for each sequence, so the
+  // largest batch that runs safely is the best. Fewer save memory only once
+  // they are too few to fill the pipeline.
+  absl::Status TryBatches(const Job& base, int64_t virtual_stages,
+                          const cost::TimeModel& time, Branch& branch) {
+    Parallelism p = base.parallelism();
+    p.virtual_stages = virtual_stages;
+    const int64_t unit = p.dp * p.micro_batch_size;
+    for (int64_t count = max_batch_ / unit;
+         count * unit >= min_batch_ && !found_; --count) {
+      const double min_seconds =
+          time.MinStep(count, virtual_stages) / (count * unit);
+      if (IsHopeless(min_seconds, branch)) break;
+      MP_RETURN_IF_ERROR(budget_.Spend(400));
+      MP_ASSIGN_OR_RETURN(const Job scheduled, base.With(p));
+      MP_ASSIGN_OR_RETURN(
+          const Job job,
+          scheduled.Resized(base.cluster().node_count, count * unit));
+      const int64_t filling = virtual_stages > 1 ? 2 * p.pp : p.pp + 1;
+      if (!Keeps(job, Choices::kSchedule)) {
+        // A rule that holds for none of a full round of counts holds for none.
+        if (count > filling && count + 2 * p.pp < max_batch_ / unit) {
+          count = filling;
+        }
+        continue;
+      }
+      MP_ASSIGN_OR_RETURN(const bool all_safe,
+                          TrySchedule(job, min_seconds, branch));
+      if (all_safe) break;
+      count = std::min(count, filling);
+    }
+    return absl::OkStatus();
+  }
+
+  bool IsHopeless(double min_seconds, const Branch& branch) {
+    const bool hopeless = (branch.best && branch.best->Beats(min_seconds)) ||
+                          board_.IsTooSlow(min_seconds);
+    if (hopeless) board_.CountOutranked();
+    return hopeless;
+  }
+
+  // Gives whether memory held nothing back.
+  absl::StatusOr<bool> TrySchedule(const Job& base, double min_seconds,
+                                   Branch& branch) {
+    Parallelism p = base.parallelism();
+    if (!branch.pipelines.contains(p.virtual_stages)) {
+      MP_RETURN_IF_ERROR(
+          budget_.Spend(20 * (p.pp * p.virtual_stages + base.layer_count())));
+    }
+    const training::Pipeline& pipeline =
+        branch.pipelines.try_emplace(p.virtual_stages, base).first->second;
+    bool all_safe = true;
+    for (const int64_t zero_stage :
+         ZeroStageChoices(base, pins_, space_.resumes)) {
+      for (const int64_t replicas : branch.replicas) {
+        if (zero_stage == 0 && replicas > 1 && !pins_.dp_replicate) break;
+        if (found_ || IsHopeless(min_seconds, branch)) return true;
+        p.zero_stage = zero_stage;
+        p.dp_replicate = replicas;
+        MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+        MP_RETURN_IF_ERROR(budget_.Spend(400));
+        if (!Keeps(job, Choices::kStateSharding) || IsDoubtful(job)) continue;
+        MP_ASSIGN_OR_RETURN(const Fit fit, TryCandidate(job, pipeline, branch));
+        all_safe &= fit == Fit::kYes;
+        // More replicas only hold more.
+        if (fit == Fit::kNo || (any_fit_ && fit != Fit::kYes)) break;
+      }
+    }
+    return all_safe;
+  }
+
+  // A caller who pins a choice that is doubtful gets it, with its doubts.
+  bool IsDoubtful(const Job& job) {
+    Violations doubts;
+    job.framework().AddDoubts(job, doubts);
+    return !doubts.empty() && !IsPinned(doubts, pins_) && !Passes(job, doubts);
+  }
+
+  absl::StatusOr<Fit> TryCandidate(const Job& job,
+                                   const training::Pipeline& pipeline,
+                                   Branch& branch) {
+    const int64_t stages = pipeline.distinct_stages.size();
+    MP_RETURN_IF_ERROR(budget_.Spend(200 + 100 * stages));
+    const cost::MemoryModel::Worst memory =
+        cost::MemoryModel(job, *branch.lowered, pipeline, calibration_)
+            .OnWorstStage();
+    if (any_fit_) {
+      found_ = memory.fit == Fit::kYes;
+      return memory.fit;
+    }
+    if (memory.fit == Fit::kNo) {
+      board_.RejectTooLarge(job, memory.needed);
+      return Fit::kNo;
+    }
+    MP_RETURN_IF_ERROR(budget_.Spend(500 + 60 * stages));
+    const cost::Groups& groups = branch.GroupsOf(job);
+    const double seconds = cost::TimeModel(job, *branch.lowered, groups,
+                                           groups.flat_slowdowns, calibration_)
+                               .Step(pipeline, memory.pressure)
+                               .total();
+    Candidate candidate = {job, memory.fit,
+                           seconds / job.training().global_batch_size};
+    if (branch.best) board_.CountOutranked();
+    if (!branch.best || candidate < *branch.best) {
+      branch.best = std::move(candidate);
+    }
+    return memory.fit;
+  }
+
+  const SearchSpace& space_;
+  const training::Pins& pins_;
+  const int64_t min_batch_;
+  const int64_t max_batch_;
+  const bool any_fit_;
+  const cost::Calibration& calibration_ = cost::Calibration::BuiltIn();
+  Budget& budget_;
+  cost::Lowerer lowerer_;
+  Leaderboard board_;
+  bool found_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<Ranking> RankParallelisms(const Job& job,
+                                         const SearchSpace& space,
+                                         int64_t count, Budget& budget) {
+  const int64_t max = job.cluster().node_count;
+  if (space.min_node_count < 1 || space.min_node_count > max) {
+    return InvalidArgument("min_node_count: ", space.min_node_count,
+                           " is not from 1 to the node count, ", max);
+  }
+  if (count < 1) return InvalidArgument("max_plans: ", count, " is below 1");
+  MP_RETURN_IF_ERROR(job.With(space.pins.Over({})).status());
+  const Budget::Scope scope(budget);
+  Search search(job, space, count, budget);
+  MP_ASSIGN_OR_RETURN(const double min_compute,
+                      search.MinComputePerSequence(job));
+  // The most nodes first, because their step times prune the rest.
+  for (int64_t nodes = max; nodes >= space.min_node_count; --nodes) {
+    MP_ASSIGN_OR_RETURN(const Job sized,
+                        job.Resized(nodes, job.training().global_batch_size));
+    if (search.board().IsTooSlow(min_compute / sized.device_count())) break;
+    MP_RETURN_IF_ERROR(search.TryNodes(sized));
+  }
+  return std::move(search.board()).Finish();
+}
+
+absl::StatusOr<std::optional<int64_t>> FewestNodes(const Job& job,
+                                                   const training::Pins& pins,
+                                                   Budget& budget) {
+  MP_RETURN_IF_ERROR(job.With(pins.Over({})).status());
+  const SearchSpace space = {.pins = pins};
+  const Budget::Scope scope(budget);
+  Search search(job, space, Search::kAnyFit, budget);
+  // Fewer cannot hold the state, however it is sharded.
+  const double node_bytes = 1.0 * cost::UsableBytes(job.cluster().device) *
+                            job.cluster().devices_per_node;
+  int64_t stop = kMaxInt64;
+  for (int64_t nodes = 1 + 16.0 * job.model().parameter_count() / node_bytes;
+       budget.spent() < stop; ++nodes) {
+    if (nodes > job.cluster().node_count) {
+      stop = std::min(stop, budget.spent() + kWorkAboveOwnNodes);
+    }
+    const absl::StatusOr<Job> sized =
+        job.Resized(nodes, job.training().global_batch_size);
+    if (!sized.ok()) break;  // More devices than any job may have.
+    MP_RETURN_IF_ERROR(search.TryNodes(*sized));
+    if (search.found()) return nodes;
+  }
+  return std::nullopt;
+}
+
+}  // namespace meshplan::search

@@ -1,0 +1,61 @@
+#ifndef MESHPLAN_CORE_SEARCH_SEARCH_H_
+#define MESHPLAN_CORE_SEARCH_SEARCH_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
+
+namespace meshplan::search {
+
+struct SearchSpace {
+  // The job's own node count is the largest.
+  int64_t min_node_count = 1;
+  // Each defaults to the job's own batch.
+  std::optional<int64_t> min_batch_size = {};
+  std::optional<int64_t> max_batch_size = {};
+  training::Pins pins = {};
+  // The job runs under its own launcher, in an order that its framework may
+  // lack.
+  bool any_axis_order = false;
+  // Each result has to load the checkpoint that this job writes.
+  const training::Job* resumes = nullptr;
+};
+
+// One reason why candidates lost.
+struct Rejection {
+  std::string code;
+  int64_t count;  // How often it ended a branch of the search.
+  training::Job example;
+  std::string message;  // About the example.
+};
+
+struct Ranking {
+  // Safe fits before marginal ones, then by sequences a second. No two have the
+  // same degrees.
+  std::vector<training::Job> jobs;
+  std::vector<Rejection> rejections;
+};
+
+// The best `count` ways to spread `job`, of whose parallelism only the axis
+// order is read. Unless they are pinned, it leaves out more than 8 virtual
+// stages, more stages than layers, tp above the KV heads, and what the
+// framework has doubts about.
+absl::StatusOr<Ranking> RankParallelisms(const training::Job& job,
+                                         const SearchSpace& space,
+                                         int64_t count, Budget& budget);
+
+// The fewest nodes on which some parallelism is a safe fit, also above the
+// job's own. Above those the search is bounded, and may give nothing.
+absl::StatusOr<std::optional<int64_t>> FewestNodes(const training::Job& job,
+                                                   const training::Pins& pins,
+                                                   Budget& budget);
+
+}  // namespace meshplan::search
+
+#endif  // MESHPLAN_CORE_SEARCH_SEARCH_H_

@@ -1,0 +1,126 @@
+#ifndef MESHPLAN_CORE_TRAINING_FRAMEWORK_H_
+#define MESHPLAN_CORE_TRAINING_FRAMEWORK_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/enum_set.h"
+#include "core/base/violations.h"
+#include "core/training/execution.h"
+#include "core/training/parallelism.h"
+
+namespace meshplan::training {
+
+class Job;
+
+// What a framework offers. The rules and the search both read it.
+struct FrameworkTraits {
+  enum class SequenceParallel { kNever, kOptional, kAlways };
+
+  std::string_view name;
+  // The tag or commit whose source its rules and arguments follow.
+  std::string_view release;
+  // The model types that it has code for. Empty: all that transformers has.
+  std::span<const std::string_view> families = {};
+  // It also trains a model whose code the caller brings.
+  bool takes_other_models = true;
+
+  Parallelism defaults = {};
+  EnumSet<int64_t> zero_stages;
+  EnumSet<int64_t> zero_stages_in_pipeline = {};  // Empty: it has no pipeline.
+  // What it calls ZeRO 2 and 3.
+  std::string_view full_sharding = "FSDP";
+  // Only FSDP gives it mixed precision beside tp, pp, cp or ep.
+  bool model_parallelism_needs_fsdp = false;
+  bool replicates_shards = false;  // It takes dp_replicate.
+
+  bool context_parallel = false;
+  bool expert_parallel = false;
+  bool interleaves = false;
+  bool puts_dp_first = false;  // On request; otherwise pp is.
+  SequenceParallel sequence_parallel = SequenceParallel::kNever;
+  EnumSet<Recompute> recomputation;
+  bool materializes_attention = false;
+  bool bf16_gradients = false;
+
+  // Several tp ranks may share one KV head.
+  bool shares_kv_heads = false;
+  bool tp_cuts_experts_without_ep = false;
+  int64_t vocabulary_multiple = 1;  // On each tp rank.
+};
+
+// What to start a framework with. Each item is one argument, not quoted for any
+// shell, and none holds a caller's text.
+struct Launch {
+  std::vector<std::string> arguments;
+  // They build the config's model and no other; otherwise there are none.
+  std::vector<std::string> model_arguments;
+  std::vector<std::string> environment;  // NAME=value
+};
+
+// How many layers each chunk of a pipeline has.
+struct LayerSplit {
+  std::vector<int64_t> chunk_sizes;
+  int64_t head_stage;
+};
+
+// A search settles a job's choices in these steps. The rules of a step look at
+// its own choices and at those of the steps before it.
+enum class Choices {
+  // dp, tp, pp and cp. What is refused with pp or cp at 1 is refused with any.
+  kDegrees,
+  kExperts,  // ep
+  kAxisOrder,
+  // The batch sizes, virtual_stages, sequence_parallel and recompute.
+  kSchedule,
+  kStateSharding,  // zero_stage and dp_replicate
+};
+
+// One release of a training framework. core/frameworks has a folder for each.
+class Framework {
+ public:
+  explicit Framework(const FrameworkTraits& traits) : traits_(traits) {}
+  Framework(const Framework&) = delete;
+  Framework& operator=(const Framework&) = delete;
+  virtual ~Framework() = default;
+
+  const FrameworkTraits& traits() const { return traits_; }
+
+  // Adds the broken rules that its traits cannot state.
+  virtual void Check(const Job& job, Choices choices,
+                     Violations& violations) const = 0;
+  // Adds why a job that keeps the rules may still not run, for a reason that
+  // the request leaves open. A search avoids such jobs.
+  virtual void AddDoubts(const Job& /*job*/, Violations& /*doubts*/) const {}
+  // Adds what the caller has to know besides, or to bring.
+  virtual void AddCaveats(const Job& job, Violations& caveats) const = 0;
+
+  virtual LayerSplit SplitLayers(const Job& job) const = 0;
+  // It may depend on the training, tp, ep and the schedule, but not on sizes of
+  // the batch, on the pipeline, or on how state is sharded.
+  virtual Kernels KernelsOf(const Job& job) const = 0;
+  virtual Runtime RuntimeOf(const Job& job) const = 0;
+
+  // For a job that keeps the rules.
+  virtual Launch LaunchOf(const Job& job) const = 0;
+
+  // Adds why `next` cannot load the checkpoint that `saved` writes.
+  virtual void CheckResume(const Job& saved, const Job& next, Choices choices,
+                           Violations& violations) const = 0;
+  // Changes the launch of `next` so that it does. `saved` may have been started
+  // with other arguments than those of LaunchOf, unless `launched_as_planned`.
+  virtual void PrepareResume(const Job& /*saved*/, const Job& /*next*/,
+                             bool /*launched_as_planned*/, Launch& /*launch*/,
+                             Violations& /*caveats*/,
+                             Violations& /*doubts*/) const {}
+
+ private:
+  FrameworkTraits traits_;
+};
+
+}  // namespace meshplan::training
+
+#endif  // MESHPLAN_CORE_TRAINING_FRAMEWORK_H_

@@ -1,0 +1,95 @@
+#include "core/training/meshes.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/base/status_macros.h"
+#include "core/training/pipeline.h"
+
+namespace meshplan::training {
+namespace {
+
+int PipelineAxis(const Mesh& mesh) {
+  return std::ranges::find(mesh.axes(), "pp", &Axis::name) -
+         mesh.axes().begin();
+}
+
+// The devices of ascending `stages`, in mesh order.
+absl::StatusOr<std::vector<int64_t>> DevicesOf(
+    const Mesh& mesh, const std::vector<int64_t>& stages, Budget& budget) {
+  const int axis = PipelineAxis(mesh);
+  const int64_t run = mesh.stride(axis);
+  const int64_t count = mesh.device_count() / mesh.size(axis) * stages.size();
+  MP_RETURN_IF_ERROR(
+      budget.limits().group_size.Check("devices of a stage", count));
+  MP_RETURN_IF_ERROR(budget.Reserve(count, 64));
+  MP_RETURN_IF_ERROR(budget.Spend(30 * count));
+  std::vector<int64_t> devices;
+  devices.reserve(count);
+  for (int64_t base = 0; base < mesh.device_count();
+       base += run * mesh.size(axis)) {
+    for (const int64_t stage : stages) {
+      for (int64_t i = 0; i < run; ++i) {
+        devices.push_back(mesh.DeviceAt(base + stage * run + i));
+      }
+    }
+  }
+  return devices;
+}
+
+}  // namespace
+
+Mesh DenseMesh(const Job& job) {
+  const Parallelism& p = job.parallelism();
+  std::vector<Axis> axes;
+  for (const Degree degree : p.order) {
+    if (degree == Degree::kDp && p.dp_replicate > 1) {
+      axes.push_back({"dp_replicate", p.dp_replicate});
+      axes.push_back({"dp_shard", job.dp_shard()});
+    } else {
+      axes.push_back(
+          {std::string(NameOf(degree)),
+           std::array{p.pp, p.dp, p.cp, p.tp}[static_cast<int>(degree)]});
+    }
+  }
+  return Mesh::Create(std::move(axes)).value();
+}
+
+Mesh ExpertMesh(const Job& job) {
+  const Parallelism& p = job.parallelism();
+  std::vector<Axis> axes = {{"pp", p.pp},
+                            {"edp", job.expert_dp()},
+                            {"ep", p.ep},
+                            {"etp", job.expert_tp()}};
+  if (p.dp_replicate > 1) {
+    axes.insert(axes.begin() + 1, {"dp_replicate", p.dp_replicate});
+  }
+  return Mesh::Create(std::move(axes)).value();
+}
+
+absl::StatusOr<Mesh> EmbeddingMesh(const Job& job, Budget& budget) {
+  const Mesh dense = DenseMesh(job);
+  std::vector<int64_t> stages = {0};
+  if (const int64_t head = Pipeline(job).head_stage; head > 0) {
+    stages.push_back(head);
+  }
+  std::vector<Axis> axes = dense.axes();
+  axes[PipelineAxis(dense)] = {"embedding", std::ssize(stages)};
+  if (std::ssize(stages) == job.parallelism().pp) {
+    return Mesh::Create(std::move(axes));
+  }
+  MP_ASSIGN_OR_RETURN(const std::vector<int64_t> devices,
+                      DevicesOf(dense, stages, budget));
+  return Mesh::Create(std::move(axes), devices);
+}
+
+absl::StatusOr<Mesh> StageMesh(const Mesh& mesh, int64_t stage,
+                               Budget& budget) {
+  MP_ASSIGN_OR_RETURN(const std::vector<int64_t> devices,
+                      DevicesOf(mesh, {stage}, budget));
+  std::vector<Axis> axes = mesh.axes();
+  axes.erase(axes.begin() + PipelineAxis(mesh));
+  return Mesh::Create(std::move(axes), devices);
+}
+
+}  // namespace meshplan::training
