@@ -176,7 +176,7 @@ def test_a_replan_gives_back_the_memory_of_each_plan():
         "pinned": {"zero_stage": 1},
     }
     plan = batch([("PlanJob", request)])[0]["response"]["plans"][0]
-    with Server("--max-memory", "256MiB") as server:
+    with Server("--memory-limit", "256MiB") as server:
         reply = server.call("ReplanJob", {"plan": plan, "failed_nodes": ["7"], "max_plans": 20})
     assert len(reply["response"]["plans"]) == 20
 
