@@ -33,6 +33,9 @@ struct Op {
   std::string module;  // "self_attn.q_proj", if it has parameters.
   absl::InlinedVector<Value, 3> inputs;
   Value output;
+  // False where no gradient arrives, as in an indexer, which only picks keys.
+  // Such an op keeps nothing and has no backward pass.
+  bool differentiated = true;
 
   template <typename Kind>
   const Kind* As() const {
@@ -63,6 +66,8 @@ struct Block {
   std::vector<Op> ops;  // In the order in which they run.
   std::vector<Activation> activations;
   std::vector<Parameter> parameters;  // As `named_parameters()` orders them.
+  // The modules that its builders stand for: empty, or a name with its dot.
+  std::vector<std::string> prefixes = {""};
 
   // Saturates.
   int64_t parameter_count() const;

@@ -16,8 +16,19 @@
 namespace meshplan::model {
 
 BlockBuilder BlockBuilder::In(std::string_view name, Role role) const {
-  return {block_, name.empty() ? prefix_ : absl::StrCat(prefix_, name, "."),
-          role};
+  BlockBuilder inner = *this;
+  if (!name.empty()) {
+    inner.scope_ = block_->prefixes.size();
+    block_->prefixes.push_back(absl::StrCat(prefix(), name, "."));
+  }
+  inner.role_ = role;
+  return inner;
+}
+
+BlockBuilder BlockBuilder::Detached() const {
+  BlockBuilder detached = *this;
+  detached.differentiated_ = false;
+  return detached;
 }
 
 Value BlockBuilder::Input(const Dim& features) {
@@ -31,8 +42,8 @@ Value BlockBuilder::Append(OpKind kind, std::initializer_list<Value> inputs,
   const Value value = Input(features);
   Activation& output = block_->activations.back();
   output.producer = block_->ops.size();
-  const Op& op =
-      block_->ops.emplace_back(Op{std::move(kind), role_, "", inputs, value});
+  const Op& op = block_->ops.emplace_back(
+      Op{std::move(kind), role_, "", inputs, value, differentiated_});
   if (op.inputs.empty()) return value;
   const Activation& first = block_->activations[op.inputs.front()];
   output.routed_rows = op.As<Dispatch>()  ? op.As<Dispatch>()->per_token
@@ -44,10 +55,10 @@ Value BlockBuilder::Append(OpKind kind, std::initializer_list<Value> inputs,
 }
 
 void BlockBuilder::Own(std::string_view name, std::initializer_list<Dim> dims) {
-  if (!prefix_.empty()) {
-    block_->ops.back().module = prefix_.substr(0, prefix_.size() - 1);
+  if (!prefix().empty() && block_->ops.back().module.empty()) {
+    block_->ops.back().module = prefix().substr(0, prefix().size() - 1);
   }
-  block_->parameters.push_back({absl::StrCat(prefix_, name), dims,
+  block_->parameters.push_back({absl::StrCat(prefix(), name), dims,
                                 static_cast<int>(block_->ops.size()) - 1});
 }
 
@@ -72,7 +83,9 @@ Value BlockBuilder::Project(std::string_view name, Value x, const Dim& out,
 Value BlockBuilder::Normalize(std::string_view name, Value x, const Norm& norm,
                               const std::optional<Dim>& over) {
   const Dim features = FeaturesOf(x);
-  const Value value = Append(norm, {x}, features);
+  Norm spanned = norm;
+  if (over) spanned.span = over->size();
+  const Value value = Append(spanned, {x}, features);
   if (norm.weight) In(name).Own("weight", {over.value_or(features)});
   if (norm.bias) In(name).Own("bias", {over.value_or(features)});
   return value;
@@ -121,15 +134,23 @@ Value BlockBuilder::Cast(Value x, bool float32) {
 void BlockBuilder::Order(std::initializer_list<std::string_view> modules) {
   std::vector<std::string> names;
   for (const std::string_view module : modules) {
-    names.push_back(absl::StrCat(prefix_, module));
+    names.push_back(absl::StrCat(prefix(), module));
   }
   std::vector<Parameter>& all = block_->parameters;
   const auto own = std::ranges::find_if(all, [&](const Parameter& parameter) {
-    return parameter.name.starts_with(prefix_);
+    return parameter.name.starts_with(prefix());
   });
   std::ranges::stable_sort(own, all.end(), {}, [&](const Parameter& parameter) {
     return FindModule(names, parameter.name);
   });
+}
+
+void BlockBuilder::PutLast(std::string_view module) {
+  const std::string moved = absl::StrCat(prefix(), module, ".");
+  std::ranges::stable_partition(block_->parameters,
+                                [&](const Parameter& parameter) {
+                                  return !parameter.name.starts_with(moved);
+                                });
 }
 
 }  // namespace meshplan::model

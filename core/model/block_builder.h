@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "core/model/block.h"
 #include "core/model/dim.h"
@@ -28,6 +27,9 @@ class BlockBuilder {
   // A submodule. An empty name only changes the role.
   BlockBuilder In(std::string_view name, Role role) const;
   BlockBuilder In(std::string_view name) const { return In(name, role_); }
+
+  // For ops that no gradient reaches.
+  BlockBuilder Detached() const;
 
   Dim FeaturesOf(Value value) const { return block_->FeaturesOf(value); }
 
@@ -58,20 +60,22 @@ class BlockBuilder {
   // after a Dispatch or a Combine.
   Value Append(OpKind kind, std::initializer_list<Value> inputs,
                const Dim& features);
-  // Gives the latest op a parameter.
+  // Gives the latest op a parameter. The first names the op's module.
   void Own(std::string_view name, std::initializer_list<Dim> dims);
 
   // Puts this module's parameters so far into the order of `modules`, where
   // `__init__` has another order than `forward`. Those not named come last.
   void Order(std::initializer_list<std::string_view> modules);
+  // Moves the parameters of one module behind the others.
+  void PutLast(std::string_view module);
 
  private:
-  BlockBuilder(Block* block, std::string prefix, Role role)
-      : block_(block), prefix_(std::move(prefix)), role_(role) {}
+  const std::string& prefix() const { return block_->prefixes[scope_]; }
 
   Block* block_;
-  std::string prefix_;  // Empty, or with its dot.
+  int scope_ = 0;  // An index into the block's prefixes.
   Role role_ = Role::kResidual;
+  bool differentiated_ = true;
 };
 
 }  // namespace meshplan::model

@@ -89,6 +89,7 @@ struct ConfigReader::Shared {
   Json empty = Json::object();
   std::set<const Json*> read;
   std::vector<AbsentSize> absent;
+  std::vector<std::string> other_defaults;
   Violations faults;
 };
 
@@ -145,7 +146,7 @@ int64_t ConfigReader::ReadSize(const Key& key, int64_t if_absent,
   std::string_view name;
   const auto is_known = [&](const Shared::AbsentSize& size) {
     return size.path == path_ &&
-           std::string_view(size.key.names()[0]) == key.names()[0];
+           std::string_view(size.key.name()) == key.name();
   };
   if (Find(key, name) == nullptr &&
       std::ranges::none_of(shared_->absent, is_known)) {
@@ -163,7 +164,7 @@ int64_t ConfigReader::DerivedSize(const Key& key, int64_t derived) {
   const int64_t size =
       ReadSize(key, derived, {.if_null = derived}, /*noted=*/false);
   if (size >= 1 && size <= kMaxSize) return size;
-  Refuse(key.names()[0], "is absent, and the other sizes make it ", size);
+  Refuse(key.name(), "is absent, and the other sizes make it ", size);
   return 1;
 }
 
@@ -224,7 +225,7 @@ std::optional<std::vector<std::string>> ConfigReader::Texts(const Key& key) {
 }
 
 ConfigReader ConfigReader::Nested(const Key& key) {
-  std::string_view name = key.names()[0];
+  std::string_view name = key.name();
   const Json* value = Find(key, name);
   if (value != nullptr && !value->is_null() && !value->is_object()) {
     RefuseType(name, *value, "an object");
@@ -246,7 +247,23 @@ bool ConfigReader::IsList(const Key& key) const {
   });
 }
 
+bool ConfigReader::IsText(const Key& key) const {
+  return std::ranges::any_of(key.names(), [&](const char* name) {
+    return object_->contains(name) && object_->at(name).is_string();
+  });
+}
+
+std::vector<std::string> ConfigReader::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& item : object_->items()) keys.push_back(item.key());
+  return keys;
+}
+
 int64_t ConfigReader::key_count() const { return object_->size(); }
+
+void ConfigReader::NoteDefault(std::string_view key, std::string_view value) {
+  shared_->other_defaults.push_back(absl::StrCat(path_, key, " = ", value));
+}
 
 void ConfigReader::RequireDivides(std::string_view key, int64_t divisor,
                                   std::string_view other_key, int64_t value) {
@@ -263,7 +280,7 @@ absl::Status ConfigReader::Finish() {
             ? shared_->FindStray(size, shared_->root, "")
             : shared_->FindStray(size, *size.object, size.path);
     if (!stray) continue;
-    shared_->faults.Add("MISSPELT", size.path + size.key.names()[0],
+    shared_->faults.Add("MISSPELT", size.path + size.key.name(),
                         "is absent, so transformers would take ", size.value,
                         " and pass over ", Quote(*stray),
                         "; rename or move that key");
@@ -272,11 +289,11 @@ absl::Status ConfigReader::Finish() {
 }
 
 std::vector<std::string> ConfigReader::Defaults() const {
-  std::vector<std::string> defaults;
+  std::vector<std::string> defaults = shared_->other_defaults;
   for (const Shared::AbsentSize& size : shared_->absent) {
     if (!size.noted) continue;
     defaults.push_back(
-        absl::StrCat(size.path, size.key.names()[0], " = ", size.value));
+        absl::StrCat(size.path, size.key.name(), " = ", size.value));
   }
   return defaults;
 }

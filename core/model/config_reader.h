@@ -26,13 +26,15 @@ inline constexpr int64_t kMaxSize = int64_t{1} << 30;
 // Cheap to copy; copies share what they remember.
 class ConfigReader {
  public:
-  // Spellings of one key. The first that is present counts.
+  // Spellings of one key. The first that is present counts. The last is the
+  // configuration class's own, since transformers lets an alias override it.
   class Key {
    public:
     // NOLINTNEXTLINE(google-explicit-constructor): most keys have one spelling.
     Key(const char* name) : names_{name} {}
     Key(std::initializer_list<const char*> names) : names_(names) {}
     const std::vector<const char*>& names() const { return names_; }
+    const char* name() const { return names_.back(); }
 
    private:
     std::vector<const char*> names_;
@@ -73,12 +75,16 @@ class ConfigReader {
   // Whether it is present and not null.
   bool Has(const Key& key) const;
   bool IsList(const Key& key) const;
+  bool IsText(const Key& key) const;
   int64_t key_count() const;
+  std::vector<std::string> Keys() const;
 
   template <typename... Parts>
   void Refuse(std::string_view key, const Parts&... message) {
     AddFault(key, absl::StrCat(message...));
   }
+  // For a default that shapes tensors, and that is not a size.
+  void NoteDefault(std::string_view key, std::string_view value);
   // Refuses `key` unless its value divides another.
   void RequireDivides(std::string_view key, int64_t divisor,
                       std::string_view other_key, int64_t value);

@@ -77,10 +77,15 @@ void ReadExtras(ConfigReader& config, Architecture& model,
                 Violations& caveats) {
   ConfigReader text =
       config.Has("text_config") ? config.Nested("text_config") : config;
-  model.prediction_layers = text.Integer(
-      {"num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers",
-       "num_mtp_modules", "mtp_num_layers"},
-      model.prediction_layers, {.min = 0, .max = kMaxLayers, .if_null = 0});
+  for (ConfigReader* part : {&config, &text}) {
+    const int64_t layers = part->Integer(
+        {"num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers",
+         "num_mtp_modules", "mtp_num_layers"},
+        0, {.min = 0, .max = kMaxLayers, .if_null = 0});
+    if (layers > 0 && part->Switch("use_mtp", true)) {
+      model.prediction_layers = layers;
+    }
+  }
   if (model.prediction_layers > 0) {
     caveats.Add("NOT_COUNTED", "model", "the config has ",
                 model.prediction_layers,

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -22,19 +22,23 @@
 namespace meshplan::model {
 namespace {
 
+// Checkpoints say LLaMAForCausalLM, and KimiK25 for transformers' Kimi_K25.
+std::string Fold(std::string_view name) {
+  std::string folded = absl::AsciiStrToLower(name);
+  std::erase(folded, '_');
+  return folded;
+}
+
 Task TaskOfClass(ConfigReader& config, std::string_view key,
                  const Family& family, std::string_view name) {
   std::vector<std::string> known;
   for (const std::string_view ending : absl::StrSplit(family.classes, ' ')) {
-    // The first Llama checkpoints say LLaMAForCausalLM.
-    if (!absl::EqualsIgnoreCase(name, known.emplace_back(absl::StrCat(
-                                          family.class_prefix, ending)))) {
-      continue;
-    }
-    return ending == "Model"                       ? Task::kBare
-           : ending == "ForSequenceClassification" ? Task::kSequenceClass
-           : ending == "ForTokenClassification"    ? Task::kTokenClass
-                                                   : Task::kGeneration;
+    known.push_back(absl::StrCat(family.class_prefix, ending));
+    if (Fold(name) != Fold(known.back())) continue;
+    if (known.size() == 1) return Task::kGeneration;
+    if (ending.ends_with("Model")) return Task::kBare;
+    return ending.ends_with("ForTokenClassification") ? Task::kTokenClass
+                                                      : Task::kSequenceClass;
   }
   config.Refuse(key, Quote(name), " is not a class whose tensors are known; ",
                 family.model_type, " has ", absl::StrJoin(known, ", "));
@@ -61,7 +65,11 @@ Task ReadTask(ConfigReader& config, const Family& family) {
 }
 
 void ReplaceHead(ConfigReader& config, Task task, Architecture& model) {
-  if (task == Task::kGeneration) return;
+  if (task == Task::kGeneration) {
+    if (model.tied) model.head.parameters.erase(model.head.parameters.begin());
+    return;
+  }
+  const Dim features = model.head.FeaturesOf(0);
   model.head = {};
   model.tied = false;
   if (task == Task::kBare) return;
@@ -72,7 +80,7 @@ void ReplaceHead(ConfigReader& config, Task task, Architecture& model) {
                     config.Switch("token_classification_bias", true);
   BlockBuilder head = BlockBuilder(model.head).In("", Role::kHead);
   const Value scores =
-      head.Project("score", head.Input(model.hidden), labels, {.bias = bias});
+      head.Project("score", head.Input(features), labels, {.bias = bias});
   head.Append(Loss{}, {scores}, Dim());
 }
 

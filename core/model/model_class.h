@@ -15,7 +15,8 @@ enum class Task { kGeneration, kBare, kSequenceClass, kTokenClass };
 // its tensors cannot be known.
 Task ReadTask(ConfigReader& config, const Family& family);
 
-// Gives a model that generates text the head of `task`.
+// Gives a model that generates text the head of `task`. A head that is tied
+// loses its weight.
 void ReplaceHead(ConfigReader& config, Task task, Architecture& model);
 
 }  // namespace meshplan::model

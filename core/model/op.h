@@ -22,6 +22,8 @@ struct Linear {
   // It is an nn.Linear or a Conv1D, and not a bare parameter. Only those take
   // adapters and quantization.
   bool module = true;
+  // Each of so many parts of the output comes from its own part of the input.
+  int64_t groups = 1;
 };
 
 struct Norm {
@@ -39,6 +41,7 @@ struct Norm {
   bool weight = true;
   bool bias = false;
   bool zero_centered = false;  // It scales by 1 + weight.
+  int64_t span = 0;            // Features that are normalised together. 0: all.
 };
 
 struct Elementwise {
@@ -60,6 +63,10 @@ struct Elementwise {
     kGeluTanh,
     kGeluTanhUnfused,  // The same, written out in several calls.
     kQuickGelu,        // x x sigmoid(1.702 x)
+    kShift,            // By a constant, or by its parameter.
+    kSoftplus,
+    kSoftmax,
+    kSum,  // Of parts of its input.
   };
 
   Function function;
@@ -100,11 +107,24 @@ struct Attention {
   bool sinks = false;
   // transformers runs it without PyTorch's fused kernels.
   bool unfused = false;
+  bool chunked = false;  // The window is a chunk, and does not slide.
+  bool indexed = false;  // An indexer picks the window's keys.
+  // Above 0 where this layer's indexer scores every earlier key, or every
+  // compressed one: the length of the products for one query and one key.
+  int64_t index_width = 0;
+  // Above 0, a query also sees one key for each so many earlier tokens,
+  int64_t compression = 0;
+  int64_t compressed_limit = 0;  // but at most so many of them. 0: all.
+  bool alibi = false;
+  // transformers first copies keys and values to each query head, whichever
+  // kernel it then calls.
+  bool repeats_keys = false;
 };
 
 // A causal convolution along the sequence, of each channel alone.
 struct Convolution {
   int64_t taps;
+  bool activated = false;  // Its kernel also applies the activation.
 };
 
 // A linear recurrence along the sequence, as in Mamba or DeltaNet. Its first
@@ -128,6 +148,10 @@ struct Dispatch {
   bool balancing_bias = false;  // A bias on the scores steers the choice.
   double balancing_loss = 0;    // The coefficient of the auxiliary loss.
   double jitter = 0;
+  bool hashed = false;         // A table of token ids makes the choice.
+  bool weighs_inputs = false;  // And not the experts' outputs.
+  // transformers runs every expert on every token, most with a weight of 0.
+  bool runs_all_experts = false;
 };
 
 // Adds up the experts' weighed outputs for each token.

@@ -6,7 +6,9 @@
 
 namespace meshplan::model {
 
+Architecture DeepseekV2(ConfigReader& config);
 Architecture DeepseekV3(ConfigReader& config);
+Architecture DeepseekV32(ConfigReader& config);
 
 }  // namespace meshplan::model
 

@@ -14,7 +14,8 @@ struct Family {
   std::string_view model_type;
   // Its classes are `class_prefix` and "ForCausalLM", "Model" and the like.
   std::string_view class_prefix;
-  // Builds the class that generates text.
+  // Builds the class that generates text. Its head has a weight even if it is
+  // tied, so that a model around it may decide otherwise.
   Architecture (*read)(ConfigReader& config);
   // The endings of the classes that meshplan can count, apart by spaces; the
   // one that `read` builds comes first.

@@ -7,6 +7,8 @@
 namespace meshplan::model {
 
 Architecture Gemma2(ConfigReader& config);
+Architecture Gemma3Text(ConfigReader& config);
+Architecture Gemma4Text(ConfigReader& config);
 
 }  // namespace meshplan::model
 

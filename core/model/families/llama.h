@@ -7,6 +7,9 @@
 namespace meshplan::model {
 
 Architecture Llama(ConfigReader& config);
+Architecture Llama4Text(ConfigReader& config);
+Architecture Llama4(ConfigReader& config);
+Architecture SmolLm3(ConfigReader& config);
 
 }  // namespace meshplan::model
 

@@ -7,6 +7,8 @@
 namespace meshplan::model {
 
 Architecture Mistral(ConfigReader& config);
+Architecture Ministral3(ConfigReader& config);
+Architecture Mistral3(ConfigReader& config);
 Architecture Mixtral(ConfigReader& config);
 
 }  // namespace meshplan::model

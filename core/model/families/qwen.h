@@ -7,8 +7,15 @@
 namespace meshplan::model {
 
 Architecture Qwen2(ConfigReader& config);
+Architecture Qwen2Moe(ConfigReader& config);
+Architecture Qwen25VlText(ConfigReader& config);
 Architecture Qwen3(ConfigReader& config);
 Architecture Qwen3Moe(ConfigReader& config);
+Architecture Qwen3VlText(ConfigReader& config);
+Architecture Qwen3VlMoeText(ConfigReader& config);
+Architecture Qwen3Next(ConfigReader& config);
+Architecture Qwen35Text(ConfigReader& config);
+Architecture Qwen35MoeText(ConfigReader& config);
 
 }  // namespace meshplan::model
 

@@ -1,7 +1,9 @@
 #include "core/model/modules/attention.h"
 
+#include <algorithm>
 #include <cstdint>
 
+#include "core/base/arithmetic.h"
 #include "core/model/block.h"
 #include "core/model/block_builder.h"
 #include "core/model/config_reader.h"
@@ -10,41 +12,78 @@
 #include "core/model/op.h"
 
 namespace meshplan::model {
+namespace {
 
-Rotary ReadRotary(ConfigReader& config, const Decoder& decoder,
-                  double theta_if_absent) {
-  ConfigReader rope = config.Nested("rope_scaling");
-  if (rope.key_count() == 0) rope = config.Nested("rope_parameters");
-  Rotary rotary = {
-      .theta = rope.Number("rope_theta",
-                           config.Number("rope_theta", theta_if_absent)),
-      .type = rope.Text({"rope_type", "type"}, "default")};
-  if (rotary.type == "default") return rotary;
-  const auto number = [&](const char* key, double otherwise) {
-    return rope.Has(key) ? rope.Number(key, 0) : otherwise;
-  };
-  const int64_t positions = decoder.max_positions();
-  rotary.original_positions =
-      config.Integer("original_max_position_embeddings",
-                     rope.Integer("original_max_position_embeddings", positions,
-                                  {.if_null = positions}),
-                     {.if_null = positions});
-  rotary.factor = number("factor", 1.0 * positions / rotary.original_positions);
-  rotary.low_frequency_factor = number("low_freq_factor", 0);
-  rotary.high_frequency_factor = number("high_freq_factor", 0);
-  rotary.beta_fast = number("beta_fast", rotary.beta_fast);
-  rotary.beta_slow = number("beta_slow", rotary.beta_slow);
-  rotary.mscale = number("mscale", 0);
-  rotary.mscale_all_dim = number("mscale_all_dim", 0);
-  if (rope.Has("attention_factor")) {
-    rotary.attention_factor = rope.Number("attention_factor", 0);
+struct Projected {
+  Value queries;
+  Value keys;
+  Value values;
+};
+
+Projected ProjectInput(const GroupedAttention& self, BlockBuilder b, Value x) {
+  const Linear linear = {.bias = self.qkv_bias, .transposed = self.transposed};
+  const int64_t head_dim = self.queries.unit();
+  if (self.packing == GroupedAttention::Packing::kSeparate) {
+    return {b.Project("q_proj", x,
+                      {DimName::kHeads, self.queries.count(),
+                       (self.gated ? 2 : 1) * head_dim},
+                      linear),
+            b.Project("k_proj", x, self.keys, linear),
+            b.Project("v_proj", x,
+                      {DimName::kKvHeads, self.keys.count(),
+                       self.value_dim > 0 ? self.value_dim : head_dim},
+                      linear)};
   }
-  rotary.truncate = rope.Switch("truncate", true);
-  return rotary;
+  const int64_t group = self.queries.count() / self.keys.count();
+  const Value packed =
+      b.Project(self.names.packed, x,
+                self.packing == GroupedAttention::Packing::kInTurn
+                    ? Dim::Pack({self.queries, self.keys, self.keys})
+                    : Dim(group == 1 ? DimName::kHeads : DimName::kKvHeads,
+                          self.keys.count(), (group + 2) * head_dim),
+                linear);
+  const auto kv = [&] {
+    return self.copies_keys ? b.Copy({packed}, self.keys)
+                            : b.View(packed, self.keys);
+  };
+  return {b.View(packed, self.queries), kv(), kv()};
 }
+
+// What happens to queries or keys between their projection and attention.
+Value Prepare(const GroupedAttention& self, BlockBuilder b,
+              const char* norm_name, Value x, double scale) {
+  using enum GroupedAttention::NormSpan;
+  const Dim heads = b.FeaturesOf(x);
+  const Dim head(DimName::kHeadDim, heads.unit());
+  if (self.qk_norm && self.norm_span == kHead) {
+    x = b.Normalize(norm_name, x, *self.qk_norm, head);
+  } else if (self.qk_norm && self.norm_span == kAllHeads) {
+    x = b.Normalize(norm_name, x, *self.qk_norm);
+  } else if (self.qk_norm && self.norm_span == kHeadWithOwnWeight) {
+    Norm norm = *self.qk_norm;
+    norm.span = head.size();
+    x = b.Append(norm, {x}, heads);
+    b.In(norm_name).Own("weight", {{heads.name(), heads.count()}, head});
+  }
+  if (self.clip > 0) x = b.Apply(Elementwise::Function::kClamp, x, self.clip);
+  x = b.Scale(x, scale);
+  if (self.rotary) x = b.Append(*self.rotary, {x}, heads);
+  if (self.qk_norm && self.norm_span == kHeadAfterRotary) {
+    x = b.Normalize(norm_name, x, *self.qk_norm, head);
+  }
+  return x;
+}
+
+}  // namespace
 
 int64_t ReadWindow(ConfigReader& config, int64_t if_absent) {
   return config.Integer("sliding_window", if_absent, {.min = 0, .if_null = 0});
+}
+
+PerLayer ReadRotaryLayers(ConfigReader& config, const Decoder& decoder) {
+  return decoder.Flags(
+      config, "no_rope_layers",
+      decoder.AllButEvery(config.Integer("no_rope_layer_interval", 4, {})));
 }
 
 GroupedAttention GroupedAttention::Read(ConfigReader& config,
@@ -54,10 +93,12 @@ GroupedAttention GroupedAttention::Read(ConfigReader& config,
   const int64_t kv_heads = config.Size(
       "num_key_value_heads", defaults.kv_heads > 0 ? defaults.kv_heads : heads,
       {.if_null = heads});
+  const int64_t even = decoder.hidden().size() / heads;
   const int64_t head_dim =
       defaults.head_dim > 0
-          ? config.Size("head_dim", defaults.head_dim)
-          : config.DerivedSize("head_dim", decoder.hidden().size() / heads);
+          ? config.Size("head_dim", defaults.head_dim,
+                        {.if_null = std::max<int64_t>(even, 1)})
+          : config.DerivedSize("head_dim", even);
   config.RequireDivides("num_key_value_heads", kv_heads, "num_attention_heads",
                         heads);
   return {.queries = {DimName::kHeads, heads, head_dim},
@@ -65,73 +106,53 @@ GroupedAttention GroupedAttention::Read(ConfigReader& config,
           .attention = {.dropout = config.Number("attention_dropout", 0)}};
 }
 
-Value GroupedAttention::operator()(BlockBuilder layer, Value x) const {
-  BlockBuilder b = layer.In("self_attn", Role::kMixer);
-  const Dim head(DimName::kHeadDim, queries.unit());
-  Value q = b.Project("q_proj", x, queries, {.bias = qkv_bias});
-  Value k = b.Project("k_proj", x, keys, {.bias = qkv_bias});
-  const Value v = b.Project("v_proj", x, keys, {.bias = qkv_bias});
-  if (head_norm) {
-    q = b.Normalize("q_norm", q, *head_norm, head);
-    k = b.Normalize("k_norm", k, *head_norm, head);
-  }
-  if (rotary) {
-    q = b.Append(*rotary, {q}, queries);
-    k = b.Append(*rotary, {k}, keys);
-  }
-  const Value output =
-      b.Project("o_proj", b.Append(attention, {q, k, v}, queries),
-                b.FeaturesOf(x), {.bias = output_bias});
-  b.Order({"q_proj", "k_proj", "v_proj", "o_proj"});
-  return output;
-}
-
-LatentAttention LatentAttention::Read(ConfigReader& config,
-                                      const Defaults& defaults) {
-  return {.heads = config.Size("num_attention_heads", defaults.heads),
-          .query_rank =
-              config.Size("q_lora_rank", defaults.query_rank, {.if_null = 0}),
-          .kv_rank = config.Size("kv_lora_rank", defaults.kv_rank),
-          .plain_dim = config.Size("qk_nope_head_dim", defaults.plain_dim),
-          .rotary_dim = config.Size("qk_rope_head_dim", defaults.rotary_dim),
-          .value_dim = config.Size("v_head_dim", defaults.value_dim),
-          .bias = config.Switch("attention_bias"),
+GroupedAttention GroupedAttention::ReadEven(ConfigReader& config,
+                                            const Dim& hidden,
+                                            const ConfigReader::Key& heads_key,
+                                            int64_t heads_if_absent) {
+  const int64_t heads = config.Size(heads_key, heads_if_absent);
+  config.RequireDivides(heads_key.name(), heads, "the hidden size",
+                        hidden.size());
+  const int64_t head_dim = CeilDiv(hidden.size(), heads);
+  return {.queries = {DimName::kHeads, heads, head_dim},
+          .keys = {DimName::kKvHeads, heads, head_dim},
           .attention = {.dropout = config.Number("attention_dropout", 0)}};
 }
 
-Value LatentAttention::operator()(BlockBuilder layer, Value x) const {
-  // The latents' norms do not take the config's epsilon.
-  constexpr Norm kLatentNorm = {.epsilon = 1e-6};
-  BlockBuilder b = layer.In("self_attn", Role::kMixer);
-  const Dim queries(DimName::kHeads, heads, plain_dim + rotary_dim);
-  const Dim latent(DimName::kLatent, kv_rank);
-  const Dim position(DimName::kLatent, rotary_dim);
+GroupedAttention GroupedAttention::WithWindow(int64_t window) const {
+  GroupedAttention windowed = *this;
+  windowed.attention.window = window;
+  return windowed;
+}
 
-  Value q = x;
-  if (query_rank > 0) {
-    q = b.Project("q_a_proj", x, {DimName::kLatent, query_rank},
-                  {.bias = bias});
-    q = b.Normalize("q_a_layernorm", q, kLatentNorm);
+Value GroupedAttention::operator()(BlockBuilder layer, Value x) const {
+  using Function = Elementwise::Function;
+  BlockBuilder b = layer.In(names.module, Role::kMixer);
+  const Projected projected = ProjectInput(*this, b, x);
+  const Value q =
+      Prepare(*this, b, names.query_norm,
+              gated ? b.View(projected.queries, queries) : projected.queries,
+              query_scale);
+  const Value k = Prepare(*this, b, names.key_norm, projected.keys, key_scale);
+  Value v = b.Scale(projected.values, value_scale);
+  if (clip > 0) v = b.Apply(Function::kClamp, v, clip);
+  if (indexer) indexer(b.In("indexer").Detached(), x);
+
+  Value mixed =
+      b.Append(attention, {q, k, v},
+               {DimName::kHeads, queries.count(), b.FeaturesOf(v).unit()});
+  if (attention.sinks) b.Own("sinks", {{DimName::kHeads, queries.count()}});
+  if (copies_output) mixed = b.Copy({mixed}, b.FeaturesOf(mixed));
+  if (gated) {
+    mixed = b.Multiply(mixed, b.Apply(Function::kSigmoid,
+                                      b.Copy({projected.queries}, queries)));
   }
-  q = b.Project(query_rank > 0 ? "q_b_proj" : "q_proj", q, queries);
-  const Value compressed =
-      b.Project("kv_a_proj_with_mqa", x,
-                {DimName::kLatent, kv_rank + rotary_dim}, {.bias = bias});
-  const Value kv = b.Project(
-      "kv_b_proj",
-      b.Normalize("kv_a_layernorm", b.View(compressed, latent), kLatentNorm),
-      {DimName::kKvHeads, heads, plain_dim + value_dim});
-
-  const Dim turning(DimName::kHeads, heads, rotary_dim);
-  q = b.Copy({q, b.Append(rotary, {b.View(q, turning)}, turning)}, queries);
-  const Value k =
-      b.Copy({kv, b.Append(rotary, {b.View(compressed, position)}, position)},
-             {DimName::kKvHeads, heads, queries.unit()});
-  const Value v = b.View(kv, {DimName::kKvHeads, heads, value_dim});
-  return b.Project(
-      "o_proj",
-      b.Append(attention, {q, k, v}, {DimName::kHeads, heads, value_dim}),
-      b.FeaturesOf(x), {.bias = bias});
+  const Value output =
+      b.Project(names.output, mixed, b.FeaturesOf(x),
+                {.bias = output_bias, .transposed = transposed});
+  b.Order({"sinks", names.packed, "q_proj", "k_proj", "v_proj", names.output});
+  if (queries_last) b.Order({"k_proj", "v_proj"});
+  return output;
 }
 
 }  // namespace meshplan::model

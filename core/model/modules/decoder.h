@@ -2,6 +2,7 @@
 #define MESHPLAN_CORE_MODEL_MODULES_DECODER_H_
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -25,6 +26,9 @@ using PerLayer = std::vector<int64_t>;
 using LayerWriter =
     absl::FunctionRef<Value(BlockBuilder layer, Value x, int64_t index)>;
 
+// The part of a layer between two points of the residual stream.
+using Sublayer = std::function<Value(BlockBuilder layer, Value x)>;
+
 // `count` layers on `hidden` features. Layers that agree in all of `varies_by`
 // are one kind, which is written once.
 Stack WriteStack(ConfigReader& config, std::string name, int64_t count,
@@ -45,6 +49,11 @@ class Decoder {
     int64_t layers;
     int64_t positions;
     bool tied = false;
+    // Where they are not 0, these two stand whatever the config's keys say.
+    int64_t listed_layers = 0;
+    int64_t table_width = 0;  // Of a token's row, if it is not the hidden size.
+    bool reads_per_layer_config = false;
+    bool can_tie = true;  // False: its class passes over `tie_word_embeddings`.
   };
   // Of keys and modules, where they are not Llama's.
   struct Names {
@@ -63,6 +72,9 @@ class Decoder {
     double softcap = 0;
   };
 
+  // Entries of a list past the last layer.
+  enum class Surplus { kRefused, kDropped };
+
   Decoder(ConfigReader& config, const Defaults& defaults)
       : Decoder(config, defaults, Names()) {}
   Decoder(ConfigReader& config, const Defaults& defaults, Names names);
@@ -71,22 +83,47 @@ class Decoder {
   int64_t layer_count() const { return layer_count_; }
   int64_t max_positions() const { return model_.max_positions; }
 
+  PerLayer All(int64_t figure) const { return PerLayer(layer_count_, figure); }
+  // 1 from the layer `first` on.
+  PerLayer From(int64_t first) const;
   // `figure(layer)` of each layer.
   PerLayer Each(absl::FunctionRef<int64_t(int64_t layer)> figure) const;
+  // 1 for each layer whose number is in `layers`.
+  PerLayer Among(const std::vector<int64_t>& layers) const;
+  // 1 for all layers but the last of every `period`.
+  PerLayer AllButEvery(int64_t period) const;
+  // Each layer's entry in the list `key`, which may go on past the layers.
+  PerLayer Figures(ConfigReader& config, const ConfigReader::Key& key,
+                   const PerLayer& otherwise) const;
+  // The same as 0 or 1.
+  PerLayer Flags(ConfigReader& config, const ConfigReader::Key& key,
+                 const PerLayer& otherwise) const;
   // For each layer, the index among `choices` of its entry in the list `key`;
-  // without that list, `otherwise(layer)`.
+  // without that list, `otherwise`.
   PerLayer Pattern(const ConfigReader::Key& key,
                    std::initializer_list<std::string_view> choices,
-                   absl::FunctionRef<int64_t(int64_t layer)> otherwise) const;
+                   const PerLayer& otherwise,
+                   Surplus surplus = Surplus::kRefused) const;
+  // By `layer_types`: 1 where attention has a window,
+  PerLayer Slides(const PerLayer& otherwise) const;
+  // and 1 where a recurrence takes the place of attention.
+  PerLayer Recurs(const PerLayer& otherwise,
+                  const ConfigReader::Key& key = "layer_types") const;
+  // By `mlp_layer_types`: 1 where there are experts.
+  PerLayer Routes(const PerLayer& otherwise) const;
 
   // Adds ops after the lookup of the tokens.
   void AfterEmbedding(absl::FunctionRef<Value(BlockBuilder, Value)> write);
   void Layers(std::initializer_list<PerLayer> varies_by, LayerWriter write);
+  // Layers that are all alike.
+  void Layers(const Sublayer& write);
 
   Architecture Finish(const Norm& final_norm) && {
     return std::move(*this).Finish(final_norm, Head());
   }
   Architecture Finish(const Norm& final_norm, const Head& head) &&;
+  // With other ops than one norm between the layers and the head.
+  Architecture FinishWith(const Sublayer& last, const Head& head) &&;
 
  private:
   ConfigReader& config_;
@@ -95,16 +132,6 @@ class Decoder {
   int64_t layer_count_;
   Value embedded_;
 };
-
-// The part of a layer between two points of the residual stream.
-using Sublayer = absl::FunctionRef<Value(BlockBuilder layer, Value x)>;
-
-// x + mixer(norm(x)), and then x + mlp(norm(x)), with Llama's names and order.
-Value PreNormLayer(BlockBuilder layer, Value x, const Norm& norm,
-                   Sublayer mixer, Sublayer mlp);
-
-Norm RmsNorm(ConfigReader& config, double epsilon_if_absent);
-Norm LayerNorm(double epsilon, bool bias = true);
 
 }  // namespace meshplan::model
 

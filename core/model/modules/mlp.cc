@@ -36,67 +36,59 @@ Function ReadActivation(ConfigReader& config, const ConfigReader::Key& key,
   for (const auto& [known, function] : kActivations) {
     if (name == known) return function;
   }
-  config.Refuse(key.names()[0], Quote(name),
+  config.Refuse(key.name(), Quote(name),
                 " is not an activation that meshplan knows");
   return Function::kSilu;
 }
 
+Glu Glu::Clamped(double limit) {
+  return {.activation = Function::kQuickGelu, .limit = limit, .up_shift = 1};
+}
+
+Value Glu::operator()(BlockBuilder b, Value gate, Value up) const {
+  if (limit > 0) {
+    gate = b.Apply(Function::kClamp, gate, limit);
+    up = b.Apply(Function::kClamp, up, limit);
+  }
+  if (up_shift != 0) up = b.Apply(Function::kShift, up, up_shift);
+  return b.Multiply(b.Apply(activation, gate), up);
+}
+
 GatedMlp GatedMlp::Read(ConfigReader& config, int64_t width_if_absent) {
   return {config.Size("intermediate_size", width_if_absent),
-          ReadActivation(config)};
+          {ReadActivation(config)}};
 }
 
-Value GatedMlp::operator()(BlockBuilder layer, Value x, std::string_view name,
-                           Role role) const {
-  BlockBuilder b = layer.In(name, role);
+GatedMlp GatedMlp::Named(const char* module) const {
+  GatedMlp named = *this;
+  named.names.module = module;
+  return named;
+}
+
+GatedMlp GatedMlp::Shared(const char* module) const {
+  GatedMlp shared = Named(module);
+  shared.role = Role::kSharedExperts;
+  return shared;
+}
+
+Value GatedMlp::operator()(BlockBuilder layer, Value x) const {
+  BlockBuilder b = layer.In(names.module, role);
   const Dim inner(DimName::kMlp, width);
-  const Value gate =
-      b.Apply(activation, b.Project("gate_proj", x, inner, {.bias = bias}));
-  const Value up = b.Project("up_proj", x, inner, {.bias = bias});
-  return b.Project("down_proj", b.Multiply(gate, up), b.FeaturesOf(x),
-                   {.bias = bias});
+  const Linear linear = {.bias = bias};
+  const bool fused = names.up == nullptr;
+  const Value first = b.Project(
+      names.gate, x, fused ? Dim::Pack({inner, inner}) : inner, linear);
+  const Value gate = fused ? b.View(first, inner) : first;
+  const Value up =
+      fused ? b.View(first, inner) : b.Project(names.up, x, inner, linear);
+  const Value product = glu(b, gate, up);
+  return b.Project(names.down, product, b.FeaturesOf(x), linear);
 }
 
-Value PlainMlp::operator()(BlockBuilder layer, Value x, std::string_view name,
-                           Role role) const {
-  BlockBuilder b = layer.In(name, role);
+Value PlainMlp::operator()(BlockBuilder layer, Value x) const {
+  BlockBuilder b = layer.In(module, role);
   const Value up = b.Project(up_name, x, {DimName::kMlp, width}, linear);
   return b.Project(down_name, b.Apply(activation, up), b.FeaturesOf(x), linear);
-}
-
-Dispatch RoutedMlp::ReadDispatch(ConfigReader& config,
-                                 const ConfigReader::Key& count_key,
-                                 int64_t count_if_absent,
-                                 int64_t per_token_if_absent) {
-  const Dispatch dispatch = {
-      .experts = config.Size(count_key, count_if_absent),
-      .per_token = config.Size("num_experts_per_tok", per_token_if_absent)};
-  if (dispatch.per_token > dispatch.experts) {
-    config.Refuse("num_experts_per_tok", dispatch.per_token, " is above the ",
-                  dispatch.experts, " experts");
-  }
-  return dispatch;
-}
-
-Value RoutedMlp::operator()(BlockBuilder layer, Value x) const {
-  const BlockBuilder mlp = layer.In("mlp");
-  const Dim hidden = mlp.FeaturesOf(x);
-  const Dim experts(DimName::kExpert, dispatch.experts);
-  const Dim inner(DimName::kMlp, width);
-  const Dim packed = Dim::Pack({inner, inner});
-  const Value logits =
-      mlp.In("", Role::kRouter)
-          .Project("gate", x, {DimName::kRouter, dispatch.experts}, router);
-
-  BlockBuilder b = mlp.In("experts", Role::kExperts);
-  const Value rows = b.Append(dispatch, {x, logits}, hidden);
-  const Value gate_up = b.Append(Linear{.module = false}, {rows}, packed);
-  b.Own("gate_up_proj", {experts, packed, hidden});
-  const Value gate = b.Apply(activation, b.View(gate_up, inner));
-  const Value product = b.Multiply(gate, b.View(gate_up, inner));
-  const Value down = b.Append(Linear{.module = false}, {product}, hidden);
-  b.Own("down_proj", {experts, hidden, inner});
-  return b.Append(Combine{}, {down}, hidden);
 }
 
 }  // namespace meshplan::model

@@ -16,46 +16,55 @@ Elementwise::Function ReadActivation(
     ConfigReader& config, const ConfigReader::Key& key = "hidden_act",
     std::string_view if_absent = "silu");
 
-// down(activation(gate(x)) x up(x))
+// activation(gate) x up
+struct Glu {
+  // gpt-oss's: both are clamped, and 1 is added to `up`.
+  static Glu Clamped(double limit);
+
+  Value operator()(BlockBuilder b, Value gate, Value up) const;
+
+  Elementwise::Function activation;
+  double limit = 0;
+  double up_shift = 0;
+};
+
+// down(glu(gate(x), up(x)))
 struct GatedMlp {
+  struct Names {
+    const char* module = "mlp";
+    const char* gate = "gate_proj";
+    const char* up = "up_proj";  // Null: `gate` projects both.
+    const char* down = "down_proj";
+  };
+  static constexpr Names kFused = {"mlp", "gate_up_proj", nullptr, "down_proj"};
+
   // `intermediate_size` and `hidden_act`.
   static GatedMlp Read(ConfigReader& config, int64_t width_if_absent);
 
-  Value operator()(BlockBuilder layer, Value x, std::string_view name = "mlp",
-                   Role role = Role::kMlp) const;
+  GatedMlp Named(const char* module) const;
+  // As the experts that every token passes.
+  GatedMlp Shared(const char* module = "shared_experts") const;
+
+  Value operator()(BlockBuilder layer, Value x) const;
 
   int64_t width;
-  Elementwise::Function activation;
+  Glu glu;
   bool bias = false;
+  Names names = {};
+  Role role = Role::kMlp;
 };
 
 // down(activation(up(x)))
 struct PlainMlp {
-  Value operator()(BlockBuilder layer, Value x, std::string_view name = "mlp",
-                   Role role = Role::kMlp) const;
+  Value operator()(BlockBuilder layer, Value x) const;
 
   int64_t width;
   Elementwise::Function activation;
   Linear linear = {};
   const char* up_name = "up_proj";
   const char* down_name = "down_proj";
-};
-
-// A router, and gated experts that are fused into two tensors.
-struct RoutedMlp {
-  // The experts under `count_key`, and `num_experts_per_tok`.
-  static Dispatch ReadDispatch(ConfigReader& config,
-                               const ConfigReader::Key& count_key,
-                               int64_t count_if_absent,
-                               int64_t per_token_if_absent);
-
-  // As the modules `mlp.gate` and `mlp.experts`.
-  Value operator()(BlockBuilder layer, Value x) const;
-
-  Dispatch dispatch;
-  int64_t width;
-  Elementwise::Function activation;
-  Linear router = {.module = false};
+  const char* module = "mlp";
+  Role role = Role::kMlp;
 };
 
 }  // namespace meshplan::model
