@@ -21,6 +21,7 @@ void AddLayouts(Command& command) {
   auto& mesh = command.Keep<v1::Mesh>();
   int64_t& limit = command.Keep<int64_t>() = 20;
   AddMeshFlags(command, "--", mesh, kOptional);
+  AddPartsFlag(command, "--", *request.mutable_parts());
   command
       .Field("--device-count", request, "device_count",
              "In place of --mesh: every mesh of this many devices")
@@ -105,9 +106,12 @@ void PrintReshape(const v1::ReshapeLayoutResponse& answer) {
   if (!layout.dim_names().empty()) {
     table.Add("  names", Bracketed(layout.dim_names()));
   }
+  if (!layout.parts().empty())
+    table.Add("  parts", FormatParts(layout.parts()));
   table.Add("  spec", layout.spec());
   if (!layout.partial_axes().empty()) {
-    table.Add("  partial", Bracketed(layout.partial_axes()));
+    table.Add("  partial",
+              FormatPartial(layout.partial_axes(), layout.reductions()));
   }
   if (layout.uneven() != v1::UNEVEN_REJECT) {
     table.Add("  uneven", v1::Uneven_Name(layout.uneven()));
@@ -121,7 +125,9 @@ void AddReshape(Command& command) {
   command
       .Field("--to-shape", request, "shape",
              "The new shape; one size may be -1", kRequired)
-      .Field("--to-names", request, "dim_names", "Names for the new dims");
+      .Field("--to-names", request, "dim_names", "Names for the new dims")
+      .Field("--allow-strided", request, "allow_strided",
+             "A shard of one box may become several");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
     MP_ASSIGN_OR_RETURN(
         const auto answer,

@@ -13,13 +13,33 @@ namespace {
 
 constexpr size_t kMaxGridLines = 16;
 
+std::string FormatTensorMap(const v1::TensorMap& map) {
+  if (map.nested().empty()) return Bracketed(map.values());
+  std::vector<std::string> dims;
+  for (const v1::TensorMapEntry& dim : map.nested()) {
+    const std::string axes = absl::StrJoin(dim.values(), ", ");
+    dims.push_back(dim.values_size() > 1 ? "(" + axes + ")" : axes);
+  }
+  return absl::StrCat("(", absl::StrJoin(dims, ", "),
+                      dims.size() == 1 ? ",)" : ")");
+}
+
 void PrintValidation(const v1::ValidateLayoutResponse& answer) {
   Print(answer.valid() ? "valid" : "invalid");
   PrintViolations(answer.violations());
   if (!answer.valid()) return;
   const v1::Translations& as = answer.translations();
   Table table({"", ""});
+  if (answer.has_mesh()) {
+    const auto& ids = answer.mesh().device_ids();
+    table.Add("  mesh", FormatMesh(answer.mesh()));
+    if (!ids.empty()) table.Add("  devices", Runs({ids.begin(), ids.end()}));
+  }
   table.Add("  spec", answer.spec());
+  if (!answer.partial_axes().empty()) {
+    table.Add("  partial",
+              FormatPartial(answer.partial_axes(), answer.reductions()));
+  }
   table.Add("  largest shard",
             absl::StrCat(Bracketed(answer.local_shape()), ", ",
                          FormatBytes(answer.local_bytes())));
@@ -28,8 +48,13 @@ void PrintValidation(const v1::ValidateLayoutResponse& answer) {
   table.Add("  PyTorch", as.has_placements() ? as.placements()
                                              : "none: " + as.no_placements());
   table.Add("  MindSpore", as.has_tensor_map()
-                               ? Bracketed(as.tensor_map().values())
+                               ? FormatTensorMap(as.tensor_map())
                                : "none: " + as.no_tensor_map());
+  table.Add("  XLA", as.has_hlo_sharding() ? as.hlo_sharding()
+                                           : "none: " + as.no_hlo_sharding());
+  table.Add("  Shardy", as.has_sdy_sharding()
+                            ? as.sdy_sharding()
+                            : "none: " + as.no_sdy_sharding());
   table.Print();
 }
 

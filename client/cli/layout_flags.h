@@ -18,7 +18,7 @@ void AddMeshFlags(Command& command, const std::string& prefix, v1::Mesh& mesh,
 void AddTensorFlags(Command& command, const std::string& prefix,
                     v1::Layout& layout, Need need);
 
-// The notations, --partial and --uneven.
+// The notations, --parts, --partial and --uneven.
 void AddShardingFlags(Command& command, const std::string& prefix,
                       v1::Layout& layout);
 
@@ -27,6 +27,16 @@ void AddLayoutFlags(Command& command, v1::Layout& layout);
 
 // Gives `target` the source's mesh and tensor, where no flag gave it others.
 void InheritFrom(const v1::Layout& source, v1::Layout& target);
+
+using DimParts = google::protobuf::RepeatedPtrField<v1::DimPart>;
+
+void AddPartsFlag(Command& command, const std::string& prefix, DimParts& parts);
+
+// As --parts and --partial take them.
+std::string FormatParts(const DimParts& parts);
+std::string FormatPartial(
+    const google::protobuf::RepeatedPtrField<std::string>& axes,
+    const google::protobuf::RepeatedField<int>& reductions);
 
 }  // namespace meshplan::cli
 

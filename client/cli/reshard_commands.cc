@@ -42,7 +42,7 @@ void PrintReshard(const v1::PlanReshardResponse& plan) {
         {{"step_kind_", ""}, {"_", "-"}});
     table.Add(kind, absl::StrJoin(step.axes(), ","),
               step.spec() + (step.target_order() ? " (new order)" : ""),
-              absl::StrJoin(step.partial_axes(), ","),
+              FormatPartial(step.partial_axes(), step.reductions()),
               FormatBytes(step.local_bytes()),
               FormatBytes(step.received_bytes()));
   }

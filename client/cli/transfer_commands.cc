@@ -56,6 +56,7 @@ absl::Status AddTensors(const Session& session, TransferFlags& flags) {
       if (tensors.empty()) continue;
       *side->mutable_shape() = tensors[i].shape();
       *side->mutable_dim_names() = tensors[i].dim_names();
+      if (side->parts().empty()) *side->mutable_parts() = tensors[i].parts();
       if (side->dtype().empty()) side->set_dtype(tensors[i].dtype());
     }
   }

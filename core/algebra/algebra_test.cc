@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/algebra/compare.h"
+#include "core/algebra/digits.h"
 #include "core/algebra/enumerate.h"
 #include "core/algebra/model_layout.h"
 #include "core/algebra/reshape.h"
@@ -240,39 +241,119 @@ TEST(Reshape, FindsUnevenCutsThatFallInTheSamePlaces) {
 TEST(Translate, NeverChangesWhoHoldsWhat) {
   Random random(13);
   int translated = 0;
-  for (int trial = 0; trial < 1500; ++trial) {
-    const Layout layout =
-        RandomLayout(random, RandomMesh(random, 4, 3),
-                     {random.Pick<int64_t>({7, 12, 18}), random.Between(1, 6)},
-                     RandomUneven(random), true);
-    const auto expect_same = [&](LayoutDescription description) {
-      description.tensor = {layout.shape()};
+  for (int trial = 0; trial < 3000; ++trial) {
+    const bool plain = trial % 2 == 0;
+    const Layout layout = (plain ? RandomLayout : RandomGeneralLayout)(
+        random, RandomMesh(random, 4, 3),
+        {random.Pick<int64_t>({7, 12, 18, 24}), random.Between(1, 6)},
+        RandomUneven(random), true);
+    const Holdings holdings(layout);
+    const auto expect_same = [&](auto notation, const auto& text) {
+      if (!text.ok()) return;
+      LayoutDescription description;
+      description.tensor.shape = layout.shape();
+      description.*notation = *text;
       EXPECT_TRUE(Holdings(MakeLayout(layout.mesh(), description).value()) ==
-                  Holdings(layout))
-          << Describe(layout);
-      ++translated;
+                  holdings)
+          << Describe(layout) << ::testing::PrintToString(*text);
+      translated += !layout.IsPlain();
     };
-    if (const auto spec = ToJaxSpec(layout); spec.ok()) {
-      expect_same({.tensor = {}, .spec = *spec});
-    }
-    if (const auto placements = FormatPlacements(layout); placements.ok()) {
-      expect_same({.tensor = {}, .placements = *placements});
-    }
-    if (const auto map = ToTensorMap(layout); map.ok()) {
-      expect_same({.tensor = {}, .tensor_map = *map});
-    }
-    EXPECT_TRUE(!layout.IsEven() ||
-                (ToJaxSpec(layout).ok() && FormatPlacements(layout).ok()));
+    expect_same(&LayoutDescription::spec, ToJaxSpec(layout));
+    expect_same(&LayoutDescription::spec, ToHloSharding(layout));
+    expect_same(&LayoutDescription::spec, ToSdySharding(layout));
+    expect_same(&LayoutDescription::placements, FormatPlacements(layout));
+    expect_same(&LayoutDescription::tensor_map, ToTensorMap(layout));
+    EXPECT_TRUE(!plain || !layout.IsEven() ||
+                (ToJaxSpec(layout).ok() && FormatPlacements(layout).ok() &&
+                 ToHloSharding(layout).ok() && ToSdySharding(layout).ok()));
   }
-  EXPECT_GT(translated, 2000);
+  EXPECT_GT(translated, 200);
+}
+
+TEST(SamePlacement, EqualsThePerElementModelForAnyCuts) {
+  Random random(15);
+  int same = 0;
+  for (int trial = 0; trial < 150; ++trial) {
+    const int64_t devices = random.Pick<int64_t>({2, 4, 6});
+    const int64_t elements = random.Pick<int64_t>({6, 8, 12, 24});
+    std::vector<std::pair<Layout, Holdings>> drawn;
+    for (int i = 0; i < 16; ++i) {
+      const Mesh mesh = MeshOf(RandomShape(random, devices));
+      const Layout layout = RandomGeneralLayout(
+          random, random.OneIn(6) ? Shuffled(random, mesh) : mesh,
+          RandomShape(random, elements), RandomUneven(random), random.OneIn(4));
+      drawn.emplace_back(layout, Holdings(layout));
+    }
+    for (const auto& [a, of_a] : drawn) {
+      for (const auto& [b, of_b] : drawn) {
+        Budget budget;
+        ASSERT_EQ(SamePlacement(a, b, budget).value(), of_a == of_b)
+            << Describe(a) << Describe(b);
+        same += &a != &b && !a.IsPlain() && of_a == of_b;
+      }
+    }
+  }
+  EXPECT_GT(same, 100);
+}
+
+// A layout that is drawn for the new shape shows that a reshape is free.
+TEST(Reshape, KeepsAnyCutsAndFindsThoseWithDigits) {
+  Random random(16);
+  int free = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Mesh mesh =
+        MeshOf(RandomShape(random, random.Pick<int64_t>({2, 4, 6})));
+    const int64_t elements = random.Pick<int64_t>({12, 16, 24, 48});
+    const Layout layout =
+        RandomGeneralLayout(random, mesh, RandomShape(random, elements),
+                            RandomUneven(random), random.OneIn(4));
+    const Shape shape = RandomShape(random, elements);
+    SCOPED_TRACE(Describe(layout) + ::testing::PrintToString(shape));
+    Budget budget;
+    const auto result =
+        Reshape(layout, shape, {}, budget, /*allow_strided=*/true).value();
+    const Holdings holdings(layout);
+    if (const Layout* reshaped = std::get_if<Layout>(&result)) {
+      ASSERT_EQ(reshaped->shape(), shape);
+      ASSERT_TRUE(Holdings(*reshaped) == holdings) << Describe(*reshaped);
+      free += !reshaped->IsPlain();
+    } else if (layout.IsEven() && HasDigits(layout)) {
+      for (int i = 0; i < 10; ++i) {
+        const Layout other =
+            RandomGeneralLayout(random, mesh, shape, Uneven::kReject);
+        ASSERT_FALSE(Holdings(other) == holdings) << Describe(other);
+      }
+    }
+  }
+  EXPECT_GT(free, 400);
+}
+
+TEST(Reshape, SplitsPackedHeadsAndMergesOnlyIfAllowed) {
+  Budget budget;
+  const Layout qkv =
+      MakeLayout(
+          TestMesh("tp=2"),
+          {.tensor = {{32, 3}, "", {}, {{0, 16, 4}, {0, 8, 4}, {0, 8, 4}}},
+           .spec = "tp"})
+          .value();
+  EXPECT_THAT(
+      std::get<Layout>(Reshape(qkv, {8, 4, 3}, {}, budget).value())
+          .tensor()
+          .parts(),
+      ::testing::ElementsAre(DimPart{0, 4}, DimPart{0, 2}, DimPart{0, 2}));
+  const Layout halves = TestLayout("tp=2", {2, 8}, "None, tp");
+  EXPECT_TRUE(std::holds_alternative<ReshapeObstacle>(
+      Reshape(halves, {16}, {}, budget).value()));
+  EXPECT_EQ(FormatSpec(std::get<Layout>(
+                Reshape(halves, {16}, {}, budget, true).value())),
+            "strided(tp, 2)");
 }
 
 TEST(Translate, UsesStridedShardsForTheOtherAxisOrder) {
   const Layout layout = TestLayout("dp=2,tp=4", {8}, "(tp, dp)");
   EXPECT_EQ(FormatPlacements(layout).value(),
             "_StridedShard(0, split_factor=4), Shard(0)");
-  EXPECT_THAT(ToTensorMap(layout).status().message(),
-              HasSubstr("several axes"));
+  EXPECT_EQ(ToTensorMap(layout).value(), (TensorMap{{0, 1}}));
 }
 
 TEST(LayoutSpace, EqualsBruteForce) {

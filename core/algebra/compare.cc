@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -32,6 +34,79 @@ std::vector<int64_t> FlatShard(const Layout& layout, int64_t position) {
   return flat;
 }
 
+// The flat indices within some neighbouring dims that a shard with `runs`
+// holds.
+absl::StatusOr<Runs> FlatRuns(const Shape& shape, const std::vector<Runs>& runs,
+                              Range dims, Budget& budget) {
+  Runs flat = {{0, 1}};
+  for (int64_t dim = dims.begin; dim < dims.end; ++dim) {
+    const int64_t size = shape[dim];
+    if (runs[dim][0].size() == size) {
+      for (Range& run : flat) run = {run.begin * size, run.end * size};
+      continue;
+    }
+    int64_t count = 0;
+    for (const Range& outer : flat)
+      count += outer.size() * std::ssize(runs[dim]);
+    MP_RETURN_IF_ERROR(budget.limits().list_length.Check(
+        "pieces of a shard that are compared", count));
+    MP_RETURN_IF_ERROR(budget.Reserve(count, 2 * sizeof(Range)));
+    MP_RETURN_IF_ERROR(budget.Spend(10 * count));
+    for (const Range& outer : std::exchange(flat, {})) {
+      for (int64_t row = outer.begin; row < outer.end; ++row) {
+        for (const Range& run : runs[dim]) {
+          AppendRun({row * size + run.begin, row * size + run.end}, flat);
+        }
+      }
+    }
+  }
+  return flat;
+}
+
+// Nothing for an empty shard.
+absl::StatusOr<std::optional<std::vector<Runs>>> RunsOfShard(
+    const Layout& layout, int64_t position, Budget& budget) {
+  std::vector<Runs> runs(layout.rank());
+  for (int dim = 0; dim < layout.rank(); ++dim) {
+    MP_ASSIGN_OR_RETURN(runs[dim], layout.RunsAt(position, dim, budget));
+    MP_RETURN_IF_ERROR(budget.Reserve(runs[dim].size(), 2 * sizeof(Range)));
+    if (runs[dim].empty()) return std::nullopt;
+  }
+  return runs;
+}
+
+absl::StatusOr<bool> SameShard(const Layout& a, int64_t in_a, const Layout& b,
+                               int64_t in_b, Budget& budget) {
+  if (a.IsPlain() && b.IsPlain())
+    return FlatShard(a, in_a) == FlatShard(b, in_b);
+  const Budget::Scope scope(budget);
+  MP_ASSIGN_OR_RETURN(const auto runs_a, RunsOfShard(a, in_a, budget));
+  MP_ASSIGN_OR_RETURN(const auto runs_b, RunsOfShard(b, in_b, budget));
+  if (!runs_a || !runs_b) return !runs_a && !runs_b;
+  // Both are products over the matching dims, so those compare one by one.
+  for (const auto& [dims_a, dims_b] : MatchDims(a.shape(), b.shape())) {
+    MP_ASSIGN_OR_RETURN(const Runs flat_a,
+                        FlatRuns(a.shape(), *runs_a, dims_a, budget));
+    MP_ASSIGN_OR_RETURN(const Runs flat_b,
+                        FlatRuns(b.shape(), *runs_b, dims_b, budget));
+    if (flat_a != flat_b) return false;
+  }
+  return true;
+}
+
+// The partial axes of both layouts, for each reduction that either has.
+std::map<Reduction, std::pair<AxisList, AxisList>> PartialAxes(
+    const Layout& a, const Layout& b) {
+  std::map<Reduction, std::pair<AxisList, AxisList>> axes;
+  for (const int axis : a.partial()) {
+    axes[a.sharding().ReductionOf(axis)].first.push_back(axis);
+  }
+  for (const int axis : b.partial()) {
+    axes[b.sharding().ReductionOf(axis)].second.push_back(axis);
+  }
+  return axes;
+}
+
 // The axes of `a` along which a shard of either layout may change.
 AxisList AxesThatMatter(const Layout& a, const Layout& b) {
   const bool same_order = a.mesh().SameDeviceOrder(b.mesh());
@@ -57,26 +132,35 @@ AxisList AxesThatMatter(const Layout& a, const Layout& b) {
 
 absl::StatusOr<bool> SameOnEachDevice(const Layout& a, const Layout& b,
                                       Budget& budget) {
-  const Grouping summands_a(a.mesh(), a.partial());
-  const Grouping summands_b(b.mesh(), b.partial());
-  if (summands_a.group_size() != summands_b.group_size()) return false;
+  std::vector<std::pair<Grouping, Grouping>> terms;
+  for (const auto& [reduction, axes] : PartialAxes(a, b)) {
+    const auto& [of_a, of_b] = terms.emplace_back(
+        Grouping(a.mesh(), axes.first), Grouping(b.mesh(), axes.second));
+    if (of_a.group_size() != of_b.group_size()) return false;
+  }
   const auto in_b = [&](int64_t position) {
     return b.mesh().FindDevice(a.mesh().DeviceAt(position));
   };
-  const auto same_at = [&](int64_t position) {
+  const auto same_at = [&](int64_t position) -> absl::StatusOr<bool> {
     const std::optional<int64_t> there = in_b(position);
-    const std::optional<int64_t> leader =
-        in_b(summands_a.FirstMember(summands_a.GroupOf(position)));
-    return there && leader &&
-           summands_b.GroupOf(*there) == summands_b.GroupOf(*leader) &&
-           FlatShard(a, position) == FlatShard(b, *there);
+    if (!there) return false;
+    for (const auto& [of_a, of_b] : terms) {
+      const std::optional<int64_t> leader =
+          in_b(of_a.FirstMember(of_a.GroupOf(position)));
+      if (!leader || of_b.GroupOf(*there) != of_b.GroupOf(*leader))
+        return false;
+    }
+    return SameShard(a, position, b, *there, budget);
   };
   // Differences show first at the ends of axes, which may lie far into the
   // mesh.
   for (const Mesh* mesh : {&a.mesh(), &b.mesh()}) {
     for (int axis = 0; axis < mesh->rank(); ++axis) {
       const int64_t end = mesh->size(axis) * mesh->stride(axis);
-      if (!same_at(end - 1) || !same_at(end - mesh->stride(axis))) return false;
+      for (const int64_t position : {end - 1, end - mesh->stride(axis)}) {
+        MP_ASSIGN_OR_RETURN(const bool same, same_at(position));
+        if (!same) return false;
+      }
     }
   }
   const Grouping visited(a.mesh(), AxesThatMatter(a, b));
@@ -84,9 +168,17 @@ absl::StatusOr<bool> SameOnEachDevice(const Layout& a, const Layout& b,
     MP_RETURN_IF_ERROR(
         budget.limits().group_size.Check("devices compared", i + 1));
     MP_RETURN_IF_ERROR(budget.Spend(150 + 40 * (a.rank() + b.rank())));
-    if (!same_at(visited.MemberOffset(i))) return false;
+    MP_ASSIGN_OR_RETURN(const bool same, same_at(visited.MemberOffset(i)));
+    if (!same) return false;
   }
   return true;
+}
+
+// Axes are compared by their sizes, not by their names.
+bool WrittenAlike(const Layout& a, const Layout& b) {
+  return DigitsOfAxes(a.mesh()) == DigitsOfAxes(b.mesh()) &&
+         a.shape() == b.shape() && a.tensor().parts() == b.tensor().parts() &&
+         a.sharding() == b.sharding();
 }
 
 bool Refines(Shape coarse, Shape fine) {
@@ -120,14 +212,19 @@ absl::StatusOr<bool> SamePlacement(const Layout& a, const Layout& b,
     return false;
   }
   if (a.mesh().SameDeviceOrder(b.mesh())) {
-    if (PositionDigits(a.mesh(), a.partial()) !=
-        PositionDigits(b.mesh(), b.partial())) {
-      return false;
+    for (const auto& [reduction, axes] : PartialAxes(a, b)) {
+      if (PositionDigits(a.mesh(), axes.first) !=
+          PositionDigits(b.mesh(), axes.second)) {
+        return false;
+      }
     }
-    if (a.tensor().element_count() == 0 || DigitsOf(a) == DigitsOf(b)) {
+    if (a.tensor().element_count() == 0) return true;
+    if (HasDigits(a) && HasDigits(b)) {
+      if (DigitsOf(a) == DigitsOf(b)) return true;
+      if (a.IsEven() || b.IsEven()) return false;
+    } else if (WrittenAlike(a, b)) {
       return true;
     }
-    if (a.IsEven() || b.IsEven()) return false;
   }
   return SameOnEachDevice(a, b, budget);
 }

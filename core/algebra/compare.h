@@ -8,9 +8,9 @@
 namespace meshplan {
 
 // Whether, on the same devices, each holds the same elements of the row-major
-// flattened tensor, partial over the same groups. Never looks at elements, and
-// at devices only if their orders differ or uneven cuts are written
-// differently.
+// flattened tensor, partial over the same groups by the same reductions. Never
+// looks at elements, and at devices only if their orders differ, or if shards
+// of unequal size or pattern are written differently.
 absl::StatusOr<bool> SamePlacement(const Layout& a, const Layout& b,
                                    Budget& budget);
 

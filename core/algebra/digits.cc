@@ -1,11 +1,9 @@
 #include "core/algebra/digits.h"
 
+#include "core/layout/dim_digits.h"
+
 namespace meshplan {
 namespace {
-
-bool Continues(const PositionDigit& major, const PositionDigit& minor) {
-  return major.stride == minor.size * minor.stride;
-}
 
 void AppendEven(const Digit& digit, std::vector<Digit>& digits) {
   if (digit.size == 1) return;
@@ -23,25 +21,30 @@ void AppendEven(const Digit& digit, std::vector<Digit>& digits) {
 
 }  // namespace
 
-std::vector<PositionDigit> PositionDigits(const Mesh& mesh,
-                                          std::span<const int> axes) {
-  std::vector<PositionDigit> digits;
-  for (int axis : axes) {
-    const PositionDigit digit = {mesh.size(axis), mesh.stride(axis)};
-    if (digit.size == 1) continue;
-    if (!digits.empty() && Continues(digits.back(), digit)) {
-      digits.back() = {digits.back().size * digit.size, digit.stride};
-    } else {
-      digits.push_back(digit);
-    }
+bool HasDigits(const Layout& layout) {
+  for (int dim = 0; dim < layout.rank(); ++dim) {
+    if (!layout.IsPlain(dim) && !DigitsOfDim(layout, dim)) return false;
   }
-  return digits;
+  return true;
+}
+
+void AppendDigits(const Layout& layout, int dim, std::vector<Digit>& digits) {
+  const std::vector<DimDigit> of_dim = DigitsOfDim(layout, dim).value();
+  for (const auto& [size, axis, stride] : of_dim) {
+    Digit digit = {.size = size, .dim = dim};
+    if (axis) digit.cuts = {{size, stride}};
+    AppendEven(digit, digits);
+  }
 }
 
 std::vector<Digit> DigitsOf(const Layout& layout) {
   const Mesh& mesh = layout.mesh();
   std::vector<Digit> digits;
   for (int dim = 0; dim < layout.rank(); ++dim) {
+    if (!layout.IsPlain(dim)) {
+      AppendDigits(layout, dim, digits);
+      continue;
+    }
     std::span<const int> axes = layout.split(dim);
     int64_t rest = layout.shape()[dim];
     const bool nests = layout.uneven() != Uneven::kFlatCeil ||
@@ -70,6 +73,30 @@ std::vector<Digit> DigitsOf(const Layout& layout) {
     }
   }
   return digits;
+}
+
+std::vector<std::pair<Range, Range>> MatchDims(const Shape& a, const Shape& b) {
+  std::vector<std::pair<Range, Range>> matches;
+  for (int64_t i = 0, j = 0; i < std::ssize(a) || j < std::ssize(b);) {
+    auto& [in_a, in_b] = matches.emplace_back(Range{i, i}, Range{j, j});
+    const bool unit_a = i < std::ssize(a) && a[i] == 1;
+    const bool unit_b = j < std::ssize(b) && b[j] == 1;
+    if (unit_a || unit_b) {
+      i += unit_a;
+      j += unit_b;
+    } else {
+      for (int64_t of_a = a[i++], of_b = b[j++]; of_a != of_b;) {
+        if (of_a < of_b) {
+          of_a *= a[i++];
+        } else {
+          of_b *= b[j++];
+        }
+      }
+    }
+    in_a.end = i;
+    in_b.end = j;
+  }
+  return matches;
 }
 
 }  // namespace meshplan

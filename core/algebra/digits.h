@@ -2,24 +2,13 @@
 #define MESHPLAN_CORE_ALGEBRA_DIGITS_H_
 
 #include <cstdint>
-#include <span>
+#include <utility>
 #include <vector>
 
 #include "core/layout/layout.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan {
-
-// The part of a device's position that is `position / stride % size`.
-struct PositionDigit {
-  int64_t size;
-  int64_t stride;
-
-  bool operator==(const PositionDigit&) const = default;
-};
-
-// `axes` in their order, without those of size 1 and with neighbours merged.
-std::vector<PositionDigit> PositionDigits(const Mesh& mesh,
-                                          std::span<const int> axes);
 
 // One factor of an element's flat index. A device holds every value of a local
 // digit, and of any other those that its position picks.
@@ -35,10 +24,21 @@ struct Digit {
   }
 };
 
+// Whether each dim is plain, or has the digits of DigitsOfDim.
+bool HasDigits(const Layout& layout);
+
+// Appends the digits of a dim that has those of DigitsOfDim, merged likewise.
+void AppendDigits(const Layout& layout, int dim, std::vector<Digit>& digits);
+
 // The flat index of a tensor that is not empty, major to minor, in as few
 // digits as possible. Equal digits mean equal placement; for even layouts the
-// reverse holds too, whatever their shapes and meshes.
+// reverse holds too, whatever their shapes and meshes. It needs HasDigits.
 std::vector<Digit> DigitsOf(const Layout& layout);
+
+// For two shapes of as many elements, and not none: the shortest ranges of dims
+// that hold the same factor of the flat index in both. A dim of size 1 between
+// them has a range to itself.
+std::vector<std::pair<Range, Range>> MatchDims(const Shape& a, const Shape& b);
 
 }  // namespace meshplan
 

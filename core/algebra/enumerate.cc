@@ -7,6 +7,7 @@
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/dim_digits.h"
 
 namespace meshplan {
 namespace {
@@ -28,9 +29,11 @@ absl::Status CheckQuery(const LayoutQuery& query) {
                            " must be at least 1");
   }
   if (query.element_count &&
-      !(query.tensor.shape.empty() && query.tensor.dim_names.empty())) {
+      !(query.tensor.shape.empty() && query.tensor.dim_names.empty() &&
+        query.tensor.parts.empty())) {
     return InvalidArgument(
-        "element_count: give it or a shape, with its dim_names, but not both");
+        "element_count: give it or a shape, with its dim_names and parts, but "
+        "not both");
   }
   for (const auto& [field, cap] :
        {std::pair<const char*, int64_t>{"max_mesh_rank", query.max_mesh_rank},
@@ -113,8 +116,9 @@ void LayoutSpace::AddDimOptions(const State& state,
 void LayoutSpace::AddAxisOptions(const State& state,
                                  std::vector<Option>& options) const {
   if (state.pieces > 0 && !query_.several_axes_per_dim) return;
-  const int64_t to_divide =
-      query_.element_count ? state.elements_left : tensor_.shape()[state.dims];
+  const int64_t to_divide = query_.element_count
+                                ? state.elements_left
+                                : MaxEvenPieces(tensor_, state.dims);
   const auto use = [&](int64_t size, int64_t ways, int64_t tally) {
     if (ways == 0 || state.devices_left % size != 0) return;
     State next = state;
@@ -179,6 +183,7 @@ absl::StatusOr<int> LayoutSpace::NodeFor(const State& state, Budget& budget) {
   }
 
   const std::vector<Option> options = OptionsAt(state);
+  MP_RETURN_IF_ERROR(budget.Spend(30 * tensor_.parts().size()));
   choices_ += 4 + options.size() +
               (element_divisors_.size() + device_divisors_.size()) / 16;
   MP_RETURN_IF_ERROR(budget.limits().list_length.Check(

@@ -1,15 +1,15 @@
 #include "core/algebra/reshape.h"
 
 #include <algorithm>
-#include <ranges>
-#include <set>
 #include <utility>
 
 #include "core/algebra/compare.h"
 #include "core/algebra/cut_guesses.h"
 #include "core/algebra/digits.h"
+#include "core/algebra/strided_reshape.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/respell.h"
 #include "core/tensor/dim_names.h"
 
 namespace meshplan {
@@ -126,63 +126,14 @@ struct Reading {
   bool one_axis_a_cut = false;
 };
 
-// The same devices, on axes that begin and end where the cuts do.
-Mesh MeshFor(const Mesh& mesh, const Cuts& cuts, bool one_axis_a_cut) {
-  std::set<int64_t, std::greater<>> strides;
-  for (const auto& of_dim : cuts) {
-    for (const auto& [size, stride] : of_dim) {
-      strides.insert({stride, stride * size});
-    }
-  }
-  // 2 x 3 has no part of size 3 in front, until the two are merged.
-  std::vector<int> merges;
-  for (int axis = 0; axis < mesh.rank(); ++axis) {
-    const int64_t end = mesh.stride(axis);
-    const auto crosses = [&](int64_t stride) {
-      return stride % end != 0 && end % stride != 0;
-    };
-    const auto spans = [&](const PositionDigit& cut) {
-      return cut.stride < end && end < cut.stride * cut.size;
-    };
-    if (std::ranges::any_of(strides, crosses) ||
-        (one_axis_a_cut &&
-         std::ranges::any_of(cuts | std::views::join, spans))) {
-      merges.push_back(axis);
-    }
-  }
-  const Mesh merged = mesh.MergeWithNext(merges);
-  std::vector<std::vector<int64_t>> factors(merged.rank());
-  for (int axis = 0; axis < merged.rank(); ++axis) {
-    int64_t top = merged.stride(axis) * merged.size(axis);
-    for (int64_t stride : strides) {
-      if (merged.stride(axis) < stride && stride < top) {
-        factors[axis].push_back(std::exchange(top, stride) / stride);
-      }
-    }
-    factors[axis].push_back(top / merged.stride(axis));
-  }
-  return merged.Split(factors);
-}
-
-AxisList AxesOf(const Mesh& mesh, const std::vector<PositionDigit>& digits) {
-  AxisList axes;
-  for (const auto& [size, stride] : digits) {
-    for (int axis = 0; axis < mesh.rank(); ++axis) {
-      if (mesh.size(axis) > 1 &&
-          Range{stride, stride * size}.Contains(mesh.stride(axis))) {
-        axes.push_back(axis);
-      }
-    }
-  }
-  return axes;
-}
-
 absl::StatusOr<Layout> LayoutOf(const Layout& old, const TensorType& type,
                                 const Cuts& cuts, Reading reading) {
-  const Mesh mesh = MeshFor(old.mesh(), cuts, reading.one_axis_a_cut);
-  Sharding sharding = {{},
-                       AxesOf(mesh, PositionDigits(old.mesh(), old.partial())),
-                       reading.uneven};
+  std::vector<PositionDigit> all;
+  for (const auto& of_dim : cuts)
+    all.insert(all.end(), of_dim.begin(), of_dim.end());
+  const Mesh mesh = MeshFor(old.mesh(), all, reading.one_axis_a_cut);
+  Sharding sharding = {{}, {}, reading.uneven};
+  CopyPartial(old, mesh, sharding);
   for (const auto& of_dim : cuts) {
     sharding.split.push_back(AxesOf(mesh, of_dim));
   }
@@ -203,6 +154,11 @@ ReshapeObstacle Obstacle(const Layout& layout, int dim, const Shape& shape) {
       absl::StrCat(DescribeDim(dim, layout.tensor().dim_names()), " of ",
                    FormatList(layout.shape()), " is split over ",
                    FormatNames(layout.mesh().NamesOf(layout.split(dim))));
+  if (!layout.IsPlain()) {
+    return {dim, absl::StrCat(subject, ", and no cut of ", FormatList(shape),
+                              " was found that keeps its shards; gather that "
+                              "dim first, or keep it as it is")};
+  }
   return {dim,
           absl::StrCat(subject, layout.Divides(dim) ? "" : " unevenly",
                        ", and its shards are not blocks of ", FormatList(shape),
@@ -210,23 +166,9 @@ ReshapeObstacle Obstacle(const Layout& layout, int dim, const Shape& shape) {
                        "shards' bounds in the new shape")};
 }
 
-}  // namespace
-
-absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
-    const Layout& layout, Shape shape, std::vector<std::string> dim_names,
-    Budget& budget) {
-  MP_RETURN_IF_ERROR(budget.limits().rank.Check(
-      "shape", std::max(shape.size(), dim_names.size())));
-  MP_ASSIGN_OR_RETURN(
-      const TensorType type,
-      ReshapedType(layout.tensor(), std::move(shape), std::move(dim_names)));
-  if (type.shape() == layout.shape()) {
-    return Layout::Create(layout.mesh(), type, layout.sharding());
-  }
+absl::StatusOr<std::variant<Layout, ReshapeObstacle>> ReshapePlain(
+    const Layout& layout, const TensorType& type, Budget& budget) {
   Cuts cuts(type.rank());
-  if (type.element_count() == 0) {
-    return LayoutOf(layout, type, cuts, {layout.uneven()});
-  }
   const std::vector<Digit> digits = DigitsOf(layout);
   std::optional<int> cause =
       digits.empty() ? std::nullopt : Deal(digits, type.shape(), cuts);
@@ -264,6 +206,44 @@ absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
             })->dim;
   }
   return Obstacle(layout, *cause, type.shape());
+}
+
+}  // namespace
+
+absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
+    const Layout& layout, Shape shape, std::vector<std::string> dim_names,
+    Budget& budget, bool allow_strided) {
+  MP_RETURN_IF_ERROR(budget.limits().rank.Check(
+      "shape", std::max(shape.size(), dim_names.size())));
+  MP_ASSIGN_OR_RETURN(
+      const TensorType type,
+      ReshapedType(layout.tensor(), std::move(shape), std::move(dim_names)));
+  if (type.shape() == layout.shape()) {
+    TensorDescription renamed = layout.tensor().Description();
+    renamed.dim_names = type.dim_names();
+    MP_ASSIGN_OR_RETURN(TensorType same, TensorType::Create(renamed));
+    return Layout::Create(layout.mesh(), std::move(same), layout.sharding());
+  }
+  if (type.element_count() == 0) {
+    return LayoutOf(layout, type, Cuts(type.rank()), {layout.uneven()});
+  }
+  const Layout simple = Simplified(layout);
+  // Only this way keeps the parts of the dims that stay.
+  std::variant<Layout, int> general = 0;
+  const bool may_be_strided = allow_strided || !layout.IsPlain();
+  if (may_be_strided || !layout.tensor().parts().empty()) {
+    MP_ASSIGN_OR_RETURN(general, ReshapeWithAnyCuts(layout, type, budget));
+  }
+  const Layout* found = std::get_if<Layout>(&general);
+  if (found && found->IsPlain()) return *found;
+  if (simple.IsPlain()) {
+    MP_ASSIGN_OR_RETURN(auto plain, ReshapePlain(simple, type, budget));
+    if (!found || !may_be_strided || std::holds_alternative<Layout>(plain)) {
+      return plain;
+    }
+  }
+  if (found) return *found;
+  return Obstacle(layout, std::get<int>(general), type.shape());
 }
 
 }  // namespace meshplan

@@ -22,10 +22,12 @@ struct ReshapeObstacle {
 // Without `dim_names`, dims that stay keep their names.
 //
 // Exact for even layouts. The axes that cut a dim unevenly stay together on one
-// dim, so there an obstacle may be reported although a layout exists.
+// dim, so there an obstacle may be reported although a layout exists; so it may
+// for parts and sizes that are unequal. A plain layout stays plain, unless
+// `allow_strided`.
 absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
     const Layout& layout, Shape shape, std::vector<std::string> dim_names,
-    Budget& budget);
+    Budget& budget, bool allow_strided = false);
 
 }  // namespace meshplan
 

@@ -1,11 +1,10 @@
 #ifndef MESHPLAN_CORE_ALGEBRA_TRANSLATE_H_
 #define MESHPLAN_CORE_ALGEBRA_TRANSLATE_H_
 
-#include <cstdint>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/layout/description.h"
 #include "core/layout/layout.h"
 
 namespace meshplan {
@@ -17,7 +16,13 @@ namespace meshplan {
 // "P(('dp', 'tp'), None)"
 absl::StatusOr<std::string> ToJaxSpec(const Layout& layout);
 
-absl::StatusOr<std::vector<int64_t>> ToTensorMap(const Layout& layout);
+absl::StatusOr<TensorMap> ToTensorMap(const Layout& layout);
+
+// "{devices=[2,1,4]<=[8] last_tile_dim_replicate}", as XLA prints it.
+absl::StatusOr<std::string> ToHloSharding(const Layout& layout);
+
+// `#sdy.sharding<@mesh, [{"dp"}, {}]>`
+absl::StatusOr<std::string> ToSdySharding(const Layout& layout);
 
 }  // namespace meshplan
 

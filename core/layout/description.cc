@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/compiler_text.h"
 #include "core/layout/placements.h"
 #include "core/layout/spec.h"
 
 namespace meshplan {
 namespace {
 
-Sharding ReadTensorMap(std::span<const int64_t> map, std::span<const Axis> axes,
+Sharding ReadTensorMap(const TensorMap& map, std::span<const Axis> axes,
                        int rank, Violations& violations) {
   Sharding sharding = {std::vector<AxisList>(rank)};
   if (std::ssize(map) != rank) {
@@ -21,14 +24,19 @@ Sharding ReadTensorMap(std::span<const int64_t> map, std::span<const Axis> axes,
                    " dims; give one per dim, -1 if it is not split");
   }
   const int64_t last = std::ssize(axes) - 1;
+  const bool nested = std::ranges::any_of(
+      map, [](const auto& values) { return values.size() != 1; });
   for (int dim = 0; dim < std::ssize(map); ++dim) {
-    if (map[dim] < -1 || map[dim] > last) {
-      violations.Add("UNKNOWN_AXIS", Indexed("tensor_map.values", dim),
-                     "tensor_map value ", map[dim], " is outside -1 to ", last,
-                     "; it counts the axes (", FormatAxes(axes),
-                     ") from the right");
-    } else if (map[dim] >= 0 && dim < rank) {
-      sharding.split[dim].push_back(last - map[dim]);
+    for (const int64_t value : map[dim]) {
+      if (value < -1 || value > last) {
+        violations.Add(
+            "UNKNOWN_AXIS",
+            Indexed(nested ? "tensor_map.nested" : "tensor_map.values", dim),
+            "tensor_map value ", value, " is outside -1 to ", last,
+            "; it counts the axes (", FormatAxes(axes), ") from the right");
+      } else if (value >= 0 && dim < rank) {
+        sharding.split[dim].push_back(last - value);
+      }
     }
   }
   return sharding;
@@ -62,8 +70,64 @@ Sharding ApplyRules(std::span<const Rule> rules, std::span<const Axis> axes,
   return sharding;
 }
 
+void AddPartialAxes(std::span<const Axis> axes,
+                    const LayoutDescription& description, Sharding& sharding,
+                    Violations& violations) {
+  const std::vector<std::string>& names = description.partial_axes;
+  const std::vector<Reduction>& given = description.reductions;
+  const bool counted = given.empty() || given.size() == names.size() ||
+                       (given.size() == 1 && !names.empty());
+  if (!counted) {
+    violations.Add("BAD_REDUCTION", "reductions", given.size(),
+                   " are given for ", names.size(),
+                   " partial_axes; give one for each, or one for all");
+  }
+  for (const int axis : FindAxes(axes, names, "partial_axes", violations)) {
+    const bool is_new = std::ranges::count(sharding.partial, axis) == 0;
+    if (is_new) sharding.partial.push_back(axis);
+    if (given.empty() || !counted) continue;
+    const size_t index =
+        std::ranges::find(names, axes[axis].name) - names.begin();
+    const Reduction reduction = given[std::min(index, given.size() - 1)];
+    if (!is_new && reduction != sharding.ReductionOf(axis)) {
+      violations.Add("BAD_REDUCTION", "reductions", "axis ",
+                     Quote(axes[axis].name), " has ", NameOf(reduction),
+                     " here, but ", NameOf(sharding.ReductionOf(axis)),
+                     " in the notation");
+    }
+    sharding.reductions[axis] = reduction;
+  }
+}
+
+// Explicit sizes and XLA's list of devices are as long as an axis or the mesh.
+int64_t CommasOutsideNumberLists(std::string_view text) {
+  int64_t commas = 0;
+  bool in_list = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '(') {
+      in_list = absl::EndsWithIgnoreCase(
+          absl::StripTrailingAsciiWhitespace(text.substr(0, i)), "sizes");
+    } else if (text[i] == ']' || text[i] == ')') {
+      const std::string_view rest =
+          absl::StripLeadingAsciiWhitespace(text.substr(i + 1));
+      in_list = text[i] == ']' && !rest.empty() && absl::ascii_isdigit(rest[0]);
+    } else if (text[i] == ',' && !in_list) {
+      ++commas;
+    }
+  }
+  return commas;
+}
+
+std::optional<CompilerText> CompilerTextOf(
+    std::span<const Axis> axes, const LayoutDescription& description) {
+  return description.spec ? RecognizeCompilerText(*description.spec, axes)
+                          : std::nullopt;
+}
+
+// `compiled` is what XLA's or Shardy's text in the spec was read as.
 Sharding ReadSharding(std::span<const Axis> axes,
                       const LayoutDescription& description,
+                      std::optional<Sharding> compiled,
                       Violations& violations) {
   const TensorDescription& tensor = description.tensor;
   const int rank = tensor.shape.size();
@@ -71,7 +135,8 @@ Sharding ReadSharding(std::span<const Axis> axes,
   Sharding sharding = {std::vector<AxisList>(rank)};
   if (description.spec) {
     given.emplace_back("spec");
-    sharding = ReadSpec(*description.spec, axes, tensor, violations);
+    sharding = compiled ? *std::move(compiled)
+                        : ReadSpec(*description.spec, axes, tensor, violations);
   }
   if (description.placements) {
     given.emplace_back("placements");
@@ -90,12 +155,7 @@ Sharding ReadSharding(std::span<const Axis> axes,
     violations.Add("SEVERAL_NOTATIONS", given.back(), "the layout has ",
                    absl::StrJoin(given, " and "), "; give only one");
   }
-  for (int axis :
-       FindAxes(axes, description.partial_axes, "partial_axes", violations)) {
-    if (std::ranges::count(sharding.partial, axis) == 0) {
-      sharding.partial.push_back(axis);
-    }
-  }
+  AddPartialAxes(axes, description, sharding, violations);
   sharding.uneven = description.uneven.value_or(sharding.uneven);
   CheckSharding(axes, tensor, sharding, given.empty() ? "" : given.back(),
                 violations);
@@ -112,21 +172,29 @@ absl::Status CheckLimits(const LayoutDescription& description,
       rank.Check("dim_names", description.tensor.dim_names.size()));
   MP_RETURN_IF_ERROR(
       rank.Check("partial_axes", description.partial_axes.size()));
+  MP_RETURN_IF_ERROR(rank.Check("reductions", description.reductions.size()));
+  MP_RETURN_IF_ERROR(
+      limits.list_length.Check("parts", description.tensor.parts.size()));
   if (description.tensor_map) {
     MP_RETURN_IF_ERROR(
         rank.Check("tensor_map", description.tensor_map->size()));
+    for (const auto& values : *description.tensor_map) {
+      MP_RETURN_IF_ERROR(
+          rank.Check("axes of a dim in tensor_map", values.size()));
+    }
   }
   if (description.rules) {
     for (const Rule& rule : *description.rules) {
       MP_RETURN_IF_ERROR(rank.Check("axes of a rule", rule.axes.size()));
     }
   }
-  // A valid text has at most three commas for each dim or axis.
   for (const auto* text : {&description.spec, &description.placements}) {
-    if (*text) {
-      MP_RETURN_IF_ERROR(rank.Check("entries of a spec or placements",
-                                    std::ranges::count(**text, ',') / 4));
-    }
+    if (!*text) continue;
+    MP_RETURN_IF_ERROR(limits.list_length.Check(
+        "numbers in a spec", std::ranges::count(**text, ',')));
+    // A valid text has at most three other commas for each dim or axis.
+    MP_RETURN_IF_ERROR(rank.Check("entries of a spec or placements",
+                                  CommasOutsideNumberLists(**text) / 4));
   }
   return absl::OkStatus();
 }
@@ -137,16 +205,27 @@ std::optional<Layout> CheckLayout(const Mesh& mesh,
   const size_t earlier = violations.size();
   std::optional<TensorType> tensor =
       TensorType::Check(description.tensor, violations);
-  Sharding sharding = ReadSharding(mesh.axes(), description, violations);
+  std::optional<ShardingOnMesh> compiled;
+  if (const auto kind = CompilerTextOf(mesh.axes(), description)) {
+    compiled = ReadCompilerText(*kind, description.spec.value(), mesh,
+                                description.tensor.shape.size(), violations);
+    if (!compiled) return std::nullopt;
+  }
+  const Mesh& used = compiled ? compiled->mesh : mesh;
+  Sharding sharding = ReadSharding(
+      used.axes(), description,
+      compiled ? std::optional(compiled->sharding) : std::nullopt, violations);
   if (violations.size() > earlier) return std::nullopt;
-  return Layout::Create(mesh, *std::move(tensor), std::move(sharding)).value();
+  return Layout::Create(used, *std::move(tensor), std::move(sharding)).value();
 }
 
 void CheckLayoutOnFaultyMesh(std::span<const Axis> axes,
                              const LayoutDescription& description,
                              Violations& violations) {
   TensorType::Check(description.tensor, violations);
-  ReadSharding(axes, description, violations);
+  // A compiler's text speaks of positions, which such a mesh does not have.
+  if (CompilerTextOf(axes, description)) return;
+  ReadSharding(axes, description, std::nullopt, violations);
 }
 
 absl::StatusOr<Layout> MakeLayout(const Mesh& mesh,

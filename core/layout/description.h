@@ -20,6 +20,9 @@ struct Rule {
   std::vector<std::string> axes;
 };
 
+// For each dim its axes, major to minor, counted from the right; -1 is none.
+using TensorMap = std::vector<std::vector<int64_t>>;
+
 // A layout as a caller gives it, apart from its mesh. It has at most one
 // notation; without one the tensor is replicated.
 //
@@ -27,20 +30,22 @@ struct Rule {
 //   tp"});
 struct LayoutDescription {
   TensorDescription tensor;
-  std::optional<std::string> spec = {};                 // JAX
-  std::optional<std::string> placements = {};           // PyTorch
-  std::optional<std::vector<int64_t>> tensor_map = {};  // MindSpore
-  std::optional<std::vector<Rule>> rules = {};          // Flax, T5X
-  std::optional<Uneven> uneven = {};  // Default: the notation's.
+  std::optional<std::string> spec = {};         // JAX, XLA, Shardy
+  std::optional<std::string> placements = {};   // PyTorch
+  std::optional<TensorMap> tensor_map = {};     // MindSpore
+  std::optional<std::vector<Rule>> rules = {};  // Flax, T5X
+  std::optional<Uneven> uneven = {};            // Default: the notation's.
   std::vector<std::string> partial_axes = {};
+  // One for each of those, or one for all. Default: the notation's, or sums.
+  std::vector<Reduction> reductions = {};
 };
 
-// RESOURCE_EXHAUSTED if a list or a text in `description` is past the rank
-// limit.
+// RESOURCE_EXHAUSTED if a list or a text in `description` is past a limit.
 absl::Status CheckLimits(const LayoutDescription& description,
                          const Limits& limits);
 
-// Adds every fault to `violations`, and gives a layout if there is none.
+// Adds every fault to `violations`, and gives a layout if there is none. Its
+// mesh is another only where XLA's or Shardy's text cuts through the axes.
 std::optional<Layout> CheckLayout(const Mesh& mesh,
                                   const LayoutDescription& description,
                                   Violations& violations);

@@ -39,15 +39,6 @@ struct Chunks {
   int64_t rest;
 };
 
-void Append(Range range, Runs& runs) {
-  if (range.empty()) return;
-  if (!runs.empty() && runs.back().end == range.begin) {
-    runs.back().end = range.end;
-  } else {
-    runs.push_back(range);
-  }
-}
-
 int64_t LengthOf(const Runs& runs) {
   int64_t length = 0;
   for (const Range& run : runs) length += run.size();
@@ -64,7 +55,7 @@ Runs Select(const Runs& held, const Runs& kept) {
       while (passed + run->size() <= places.begin) passed += run++->size();
       const int64_t first = run->begin + (places.begin - passed);
       const int64_t count = std::min(places.size(), run->end - first);
-      Append({first, first + count}, selected);
+      AppendRun({first, first + count}, selected);
       places.begin += count;
     }
   }
@@ -72,6 +63,15 @@ Runs Select(const Runs& held, const Runs& kept) {
 }
 
 }  // namespace
+
+void AppendRun(Range range, Runs& runs) {
+  if (range.empty()) return;
+  if (!runs.empty() && runs.back().end == range.begin) {
+    runs.back().end = range.end;
+  } else {
+    runs.push_back(range);
+  }
+}
 
 void CheckDivides(std::span<const Axis> axes, const AxisList& split,
                   const TensorDescription& tensor, int dim,
@@ -340,20 +340,21 @@ Runs DimCut::Kept(const Stage& stage, int64_t length, const Mesh& mesh,
     for (const DimPart& part : parts_) {
       const Range units =
           CutDim(mesh, stage.axes, uneven_, part.unit_count(), position);
-      Append({begin + units.begin * part.unit, begin + units.end * part.unit},
-             kept);
+      AppendRun(
+          {begin + units.begin * part.unit, begin + units.end * part.unit},
+          kept);
       begin += part.size;
     }
   } else if (!stage.cut) {
-    Append(CutDim(mesh, stage.axes, uneven_, length, position), kept);
+    AppendRun(CutDim(mesh, stage.axes, uneven_, length, position), kept);
   } else if (const int64_t index = mesh.Coordinate(position, stage.axes[0]);
              !stage.cut->bounds.empty()) {
-    Append({stage.cut->bounds[index], stage.cut->bounds[index + 1]}, kept);
+    AppendRun({stage.cut->bounds[index], stage.cut->bounds[index + 1]}, kept);
   } else {
     const int64_t chunk = CeilDiv(length, stage.cut->split_factor);
     for (int64_t begin = 0; begin < length;) {
       const Range whole = {begin, begin + std::min(chunk, length - begin)};
-      Append(Piece(whole, mesh.size(stage.axes[0]), index), kept);
+      AppendRun(Piece(whole, mesh.size(stage.axes[0]), index), kept);
       begin = whole.end;
     }
   }
@@ -362,7 +363,7 @@ Runs DimCut::Kept(const Stage& stage, int64_t length, const Mesh& mesh,
 
 Runs DimCut::RunsAt(const Mesh& mesh, int64_t position) const {
   Runs runs;
-  Append({0, tensor_.shape()[dim_]}, runs);
+  AppendRun({0, tensor_.shape()[dim_]}, runs);
   for (const Stage& stage : stages_) {
     runs = Select(runs, Kept(stage, LengthOf(runs), mesh, position));
   }

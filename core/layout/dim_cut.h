@@ -19,6 +19,9 @@ namespace meshplan {
 // neighbours joined. Its local tensor has them in this order.
 using Runs = std::vector<Range>;
 
+// For a range that lies after all of `runs`, or is empty.
+void AppendRun(Range range, Runs& runs);
+
 // The indices that one device holds of a plain dim of `size` that `axes` split.
 Range CutDim(const Mesh& mesh, std::span<const int> axes, Uneven uneven,
              int64_t size, int64_t position);

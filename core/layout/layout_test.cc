@@ -1,7 +1,10 @@
 #include "core/layout/layout.h"
 
+#include "absl/strings/str_join.h"
 #include "core/layout/description.h"
 #include "core/layout/placements.h"
+#include "core/layout/respell.h"
+#include "core/layout/shard_list.h"
 #include "core/layout/spec.h"
 #include "core/testing/layouts.h"
 
@@ -66,21 +69,23 @@ TEST(Placements, ReadsWhatPeoplePaste) {
 }
 
 TEST(Placements, NamesTheCause) {
-  EXPECT_THAT(FromPlacements("R, Partial(max)"), IsInvalid("not a sum"));
+  EXPECT_THAT(FromPlacements("R, Partial(band)"), IsInvalid("none of sum"));
   EXPECT_THAT(FromPlacements("R, S(2)"), IsInvalid("no dim 2"));
   EXPECT_THAT(FromPlacements("R, S(heads)"),
               IsInvalid("no dim is called 'heads'"));
   EXPECT_THAT(FromPlacements("R, S(0, 1)"), IsInvalid("expected Shard(dim)"));
   EXPECT_THAT(FromPlacements("R"), IsInvalid("one per axis"));
-  EXPECT_THAT(FromPlacements("_S(0, 3), S(0)"), IsInvalid("split_factor 3"));
-  EXPECT_THAT(SpecOf({.tensor = {{9}}, .placements = "_S(0, 4), S(0)"}),
-              IsInvalid("strided"));
+  EXPECT_THAT(FromPlacements("_S(0, 0), S(0)"), IsInvalid("split_factor 0"));
 }
 
 TEST(TensorMap, CountsAxesFromTheRight) {
-  EXPECT_EQ(SpecOf({.tensor = kTensor, .tensor_map = {{0, 1}}}).value(),
-            "tp, dp");
-  EXPECT_THAT(SpecOf({.tensor = kTensor, .tensor_map = {{2, -1}}}),
+  EXPECT_EQ(
+      SpecOf({.tensor = kTensor, .tensor_map = TensorMap{{0}, {1}}}).value(),
+      "tp, dp");
+  EXPECT_EQ(SpecOf({.tensor = kTensor, .tensor_map = TensorMap{{0, 1}, {-1}}})
+                .value(),
+            "(tp, dp), None");
+  EXPECT_THAT(SpecOf({.tensor = kTensor, .tensor_map = TensorMap{{2}, {-1}}}),
               IsInvalid("outside -1 to 1"));
 }
 
@@ -150,6 +155,222 @@ TEST(Layout, ShardsEqualThePerElementModel) {
     }
     ASSERT_EQ(layout.LocalBytes(), 4 * largest);
   }
+}
+
+std::vector<Box> BoxesOf(const Layout& layout, int64_t position) {
+  Budget budget;
+  return layout.BoxesAt(position, budget).value();
+}
+
+TEST(Parts, AreEachCutInWholeUnits) {
+  const TensorDescription qkv = {
+      {48}, "", {}, {{0, 32, 4}, {0, 8, 4}, {0, 8, 4}}};
+  const Layout layout = MakeLayout(TestMesh("dp=2,tp=2"),
+                                   {.tensor = qkv, .spec = "(tp, plain(dp))"})
+                            .value();
+  EXPECT_EQ(FormatSpec(layout), "(parts(tp), plain(dp))");
+  EXPECT_THAT(BoxesOf(layout, 3),
+              ElementsAre(Box{{28, 32}}, Box{{36, 40}}, Box{{44, 48}}));
+  EXPECT_THAT(SpecOf({.tensor = qkv, .spec = "tp"}), IsInvalid("2 units of 4"));
+  EXPECT_THAT(SpecOf({.tensor = qkv, .spec = "(plain(tp), dp)"}),
+              IsInvalid("put it first"));
+  EXPECT_EQ(SpecOf({.tensor = qkv, .placements = "R, S(0)"}).value(),
+            "plain(tp)");
+  EXPECT_THAT(FromSpec("parts(tp)"), IsInvalid("has no parts"));
+  const auto with_parts = [](std::vector<DimPart> parts) {
+    return TensorType::Create({{8}, "", {}, std::move(parts)});
+  };
+  EXPECT_THAT(with_parts({{0, 4}, {0, 5}}), IsInvalid("add up to 9"));
+  EXPECT_THAT(with_parts({{0, 8, 3}}), IsInvalid("units of 3"));
+  EXPECT_THAT(with_parts({{1, 8}}), IsInvalid("no dim 1"));
+}
+
+TEST(Sizes, MustMakeUpWhatIsLeftOfTheDim) {
+  EXPECT_EQ(FromSpec("Sizes (dp, 0, 8,)").value(), "sizes(dp, 0, 8), None");
+  EXPECT_EQ(FromSpec("sizes(dp, 4, 4)").value(), "dp, None");
+  EXPECT_THAT(FromSpec("sizes(dp, 3, 4)"), IsInvalid("add up to 7"));
+  EXPECT_THAT(FromSpec("sizes(dp, 8)"), IsInvalid("one for each"));
+  EXPECT_THAT(FromSpec("sizes(dp, 9, -1)"), IsInvalid("no negative size"));
+  EXPECT_THAT(FromSpec("(sizes(dp, 3, 5), tp)"), IsInvalid("do not divide"));
+}
+
+TEST(Reductions, ComeFromEitherPlaceButMustAgree) {
+  LayoutDescription description;
+  description.placements = "Partial('max'), R";
+  description.partial_axes = {"tp"};
+  description.reductions = {Reduction::kAvg};
+  EXPECT_EQ(
+      FormatPlacements(MakeLayout(TestMesh("dp=2,tp=4"), description).value())
+          .value(),
+      "Partial('max'), Partial('avg')");
+  description.partial_axes = {"dp", "tp"};
+  EXPECT_THAT(SpecOf(description), IsInvalid("avg here, but max"));
+  description.partial_axes = {};
+  EXPECT_THAT(SpecOf(description), IsInvalid("1 are given for 0"));
+}
+
+TEST(CompilerText, ReadsWhatDumpsShow) {
+  for (
+      const char* text :
+      {"{devices=[1,4,2]<=[2,4]T(1,0) last_tile_dim_replicate}",
+       "sharding={devices=[1,4,2]0,4,1,5,2,6,3,7 last_tile_dim_replicate}\r\n",
+       R"({mhlo.sharding = "{devices=[1,4,2]<=[2,4]T(1,0) last_tile_dims={replicated}}"})",
+       R"({devices=[1, 4, 2]<=[2, 4]T(1, 0) last_tile_dim_replicate metadata={op_name="a"}})",
+       R"(<@mesh, [{}, {"tp"}]>)", R"([{?}, {"tp", ?}p1])",
+       R"(sdy.sharding = #sdy.sharding<@mesh, [{}, {"tp"}], replicated={"dp"}>)",
+       R"(#sdy.sharding_per_value<[<mesh<["dp"=2, "tp"=4]>, [{}, {"tp"}]>]>)"}) {
+    EXPECT_EQ(FromSpec(text).value_or("?"), "None, tp")
+        << text << FromSpec(text).status();
+  }
+  EXPECT_EQ(FromSpec("{replicated}").value(), "None, None");
+  EXPECT_EQ(FromSpec("{dp, tp}").value(), "(dp, tp), None");
+  EXPECT_EQ(FromSpec("{devices=[4,2]<=[8]}").value(), "(dp, tp_0), tp_1");
+  EXPECT_EQ(FromSpec(R"([{"tp":(2)2}, {"tp":(1)2}])").value(), "tp_1, tp_0");
+}
+
+TEST(CompilerText, AnyListOfDevicesGivesEachItsTile) {
+  Random random(6);
+  for (int trial = 0; trial < 300; ++trial) {
+    const Mesh mesh = Shuffled(
+        random, TestMesh(random.Pick<std::string>({"x=6", "a=3,b=2"})));
+    std::vector<int64_t> listed = {0, 1, 2, 3, 4, 5};
+    if (trial % 3 == 0) listed = {0, 3, 1, 4, 2, 5};
+    if (trial % 3 == 1) random.Shuffle(listed);
+    const int64_t columns = random.Pick<int64_t>({1, 2, 3, 6});
+    const Layout layout =
+        MakeLayout(
+            mesh, {.tensor = {{6 / columns, columns}},
+                   .spec = absl::StrCat("{devices=[", 6 / columns, ",", columns,
+                                        "]", absl::StrJoin(listed, ","), "}")})
+            .value();
+    const Holdings holdings(layout);
+    for (int64_t tile = 0; tile < 6; ++tile) {
+      ASSERT_THAT(holdings.elements.at(mesh.DeviceAt(listed[tile])),
+                  ElementsAre(tile))
+          << Describe(layout);
+    }
+  }
+}
+
+TEST(Spec, UnreadableTextHasOneFaultThatSaysSo) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"{devices=[2,4]<=[8]", "SYNTAX"},
+      {"{devices=[2,4]<=[4]}", "SYNTAX"},
+      {"{devices=[2,4]<=[2,4]T(0,0)}", "SYNTAX"},
+      {"{devices=[2,1]0,0}", "SYNTAX"},
+      {R"(<@mesh, [{"pp"}, {})", "SYNTAX"},
+      {"((1, 0), -1)", "SYNTAX"},
+      {"P(UNCONSTRAINED, 'tp')", "SYNTAX"},
+      {"{manual}", "UNSUPPORTED_SHARDING"},
+      {"{maximal device=0}", "UNSUPPORTED_SHARDING"},
+      {"{{replicated}, {replicated}}", "UNSUPPORTED_SHARDING"},
+      {"{devices=[2,1,4]<=[8] last_tile_dims={manual}}",
+       "UNSUPPORTED_SHARDING"},
+      {"{devices=[2,2]<=[4]}", "MESH_MISMATCH"},
+      {R"([{"tp":(1)3}, {}])", "MESH_MISMATCH"},
+      {R"([{"tp"}, {"tp":(1)2}])", "AXIS_REUSED"},
+      {"{devices=[8]<=[8]}", "RANK_MISMATCH"}};
+  for (const auto& [text, code] : cases) {
+    Violations violations;
+    CheckLayout(TestMesh("dp=2,tp=4"), {.tensor = kTensor, .spec = text},
+                violations);
+    ASSERT_EQ(violations.size(), 1) << text;
+    EXPECT_EQ(violations.items()[0].code, code) << text;
+  }
+}
+
+TEST(Placements, CutInMeshOrderWithAnyFactor) {
+  Random random(7);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Mesh mesh = RandomMesh(random, 4, 3);
+    const TensorDescription tensor = {
+        {random.OneIn(2) ? random.Between(0, 40) : 36}};
+    Sharding literal = {{{}}, {}, Uneven::kNestedCeil};
+    std::string text;
+    for (int axis = 0; axis < mesh.rank(); ++axis) {
+      const int64_t factor = random.Pick<int64_t>({1, 1, 2, 2, 3, 4, 6});
+      literal.split[0].push_back(axis);
+      literal.cuts[axis].split_factor = factor;
+      absl::StrAppend(&text, "_S(0, ", factor, "),");
+    }
+    const Layout layout =
+        MakeLayout(mesh, {.tensor = tensor, .placements = text}).value();
+    ASSERT_TRUE(
+        Holdings(layout) ==
+        Holdings(Layout::Create(mesh, layout.tensor(), literal).value()))
+        << text << Describe(layout);
+    ASSERT_TRUE(FormatPlacements(layout).ok()) << text << Describe(layout);
+  }
+}
+
+TEST(Layout, BoxesOfAnyCutEqualThePerElementModel) {
+  Random random(5);
+  int with_several_boxes = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Mesh mesh = RandomMesh(random, 3, 4);
+    const Layout layout = RandomGeneralLayout(
+        random, mesh,
+        {random.OneIn(2) ? random.Between(0, 30) : 24, random.Between(1, 8)},
+        RandomUneven(random));
+    SCOPED_TRACE(Describe(layout));
+    const Holdings holdings(layout);
+    std::vector<int64_t> chosen;
+    for (int64_t i = 0; trial % 4 == 0 && i < mesh.device_count(); i += 2)
+      chosen.push_back(i);
+    Budget budget;
+    ShardList list = ShardList::Create(layout, chosen, budget).value();
+    int64_t index = 0;
+    size_t largest = 0;
+    for (const auto& [device, elements] : holdings.elements) {
+      largest = std::max(largest, elements.size());
+      const Shape local = layout.ShapeAt(device);
+      ASSERT_EQ(SaturatingProduct(local), elements.size());
+      if (!chosen.empty() && device % 2 == 1) continue;
+      const std::vector<Box> boxes = BoxesOf(layout, device);
+      with_several_boxes += boxes.size() > 1;
+      Elements filled(elements.size(), -1);
+      for (size_t i = 0; i < std::max<size_t>(boxes.size(), 1); ++i) {
+        const ShardList::Item item = list.At(index++, budget).value();
+        ASSERT_EQ(item.position, device);
+        ASSERT_TRUE(boxes.empty() ? Volume(item.box) == 0
+                                  : item.box == boxes[i]);
+        Box place = item.box;
+        for (size_t dim = 0; dim < place.size(); ++dim) {
+          const int64_t begin =
+              item.local_offset.empty() ? 0 : item.local_offset[dim];
+          place[dim] = {begin, begin + place[dim].size()};
+        }
+        const Elements values = ElementsOf(layout.shape(), item.box);
+        const Elements places = ElementsOf(local, place);
+        for (size_t j = 0; j < values.size(); ++j)
+          filled.at(places[j]) = values[j];
+      }
+      ASSERT_EQ(filled, elements);
+    }
+    ASSERT_EQ(index, list.size());
+    ASSERT_EQ(layout.LocalBytes(), 4 * largest);
+    ASSERT_TRUE(Holdings(Simplified(layout)) == holdings);
+    ASSERT_TRUE(
+        Holdings(MakeLayout(mesh, {.tensor = layout.tensor().Description(),
+                                   .spec = FormatSpec(layout),
+                                   .uneven = layout.uneven()})
+                     .value()) == holdings);
+  }
+  EXPECT_GT(with_several_boxes, 2000);
+}
+
+TEST(ShardList, CostsByThePageAndRefusesTooManyBoxes) {
+  Budget budget;
+  const Layout layout =
+      TestLayout("dp=1000000000,tp=8", {1 << 20}, "strided(tp, 2)");
+  ShardList list = ShardList::Create(layout, {}, budget).value();
+  EXPECT_EQ(list.size(), 16'000'000'000);
+  EXPECT_EQ(list.At(list.size() - 1, budget)->box[0].end, 1 << 20);
+  EXPECT_LT(budget.spent(), 10'000);
+  const Layout fine =
+      TestLayout("tp=2", {int64_t{1} << 41}, "strided(tp, 1099511627776)");
+  EXPECT_THAT(ShardList::Create(fine, {}, budget),
+              IsExhausted("--max-list-length"));
 }
 
 TEST(Layout, RulesAgreeExactlyWhenTheirCutsDo) {

@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_LAYOUT_SCANNER_H_
 #define MESHPLAN_CORE_LAYOUT_SCANNER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@
 
 namespace meshplan {
 
-// Splits the Python-like text of a spec or of placements into tokens.
+// Splits the text of a sharding or a mesh into tokens.
 class Scanner {
  public:
   explicit Scanner(std::string_view text)
@@ -29,6 +30,19 @@ class Scanner {
     Skip(1);
     return true;
   }
+
+  absl::Status Expect(char c) {
+    return Consume(c) ? absl::OkStatus() : Expected(Quote({&c, 1}));
+  }
+
+  bool ConsumeWord(std::string_view word) {
+    Scanner ahead = *this;
+    if (ahead.Word() != word) return false;
+    *this = ahead;
+    return true;
+  }
+
+  void SkipToLast(char c) { Skip(std::min(rest_.rfind(c), rest_.size())); }
 
   // Consumes an opening bracket, and gives the one that closes it.
   std::optional<char> Open() {

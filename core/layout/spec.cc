@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/layout/scanner.h"
@@ -73,6 +74,14 @@ absl::StatusOr<Entry> ParseEntry(Scanner& scanner, std::span<const Axis> axes) {
     }
     const bool is_axis =
         std::ranges::find(axes, word, &Axis::name) != axes.end();
+    if (!is_axis && Unqualified(word) == "unconstrained") {
+      return InvalidArgument(
+          "an UNCONSTRAINED dim has no layout until JAX has compiled it");
+    }
+    if (int64_t number = 0; !is_axis && absl::SimpleAtoi(word, &number)) {
+      return InvalidArgument("expected an axis name, not the number ", number,
+                             "; MindSpore's numbers go in tensor_map");
+    }
     if (is_axis || !absl::EqualsIgnoreCase(word, "None")) {
       entry.names.emplace_back(word);
     } else if (close) {

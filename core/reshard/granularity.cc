@@ -59,6 +59,7 @@ absl::StatusOr<Factoring> PrimeFactoring(const ReshardTask& task,
       for (int axis : end->split[dim]) factoring[axis] = {task.mesh.size(axis)};
     }
   }
+  for (int axis : task.whole_axes) factoring[axis] = {task.mesh.size(axis)};
   return factoring;
 }
 
@@ -73,6 +74,7 @@ ReshardTask SplitTask(const ReshardTask& task, const Factoring& factoring) {
   ReshardTask split = task;
   split.mesh = task.mesh.Split(factoring);
   split.links.clear();
+  split.whole_axes.clear();
   std::vector<AxisList> parts(factoring.size());
   for (int axis = 0, next = 0; axis < task.mesh.rank(); ++axis) {
     while (parts[axis].size() < factoring[axis].size()) {

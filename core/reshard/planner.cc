@@ -31,7 +31,7 @@ class Planner {
       Consider(whole_, NaiveRoute(task_));
       return absl::OkStatus();
     }
-    if (!task_.even) return RunUneven();
+    if (!task_.even || !task_.whole_axes.empty()) return RunUneven();
     const ReshardTask split = SplitTask(task_, primes_);
 
     Consider(primes_, SliceFirstRoute(split));
@@ -58,8 +58,8 @@ class Planner {
   }
 
  private:
-  // Rounding up may leave no way below the larger end, so the ceiling rises
-  // until one is found.
+  // Rounding up, or an axis that must stay whole, may leave no way below the
+  // larger end, so the ceiling rises until one is found.
   absl::Status RunUneven() {
     const int64_t larger_end = peak_bytes_;
     for (int eighths : {8, 9, 16, 32, 128}) {

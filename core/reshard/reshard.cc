@@ -1,16 +1,78 @@
 #include "core/reshard/reshard.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/algebra/compare.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/respell.h"
+#include "core/mesh/position_digits.h"
 #include "core/reshard/direct.h"
 #include "core/reshard/granularity.h"
 #include "core/reshard/planner.h"
+#include "core/reshard/received_bytes.h"
+#include "core/reshard/strided_plan.h"
+#include "core/reshard/task.h"
 
 namespace meshplan {
 namespace {
+
+// The partial axes that the plan has to reduce.
+AxisList ReducedAxes(const Layout& source, const Layout& target) {
+  AxisList axes;
+  std::ranges::set_difference(source.partial(), target.partial(),
+                              std::back_inserter(axes));
+  return axes;
+}
+
+absl::Status CheckReductions(const Layout& source, const Layout& target) {
+  const Mesh& mesh = source.mesh();
+  for (int axis : target.partial()) {
+    if (std::ranges::count(source.partial(), axis) == 0) {
+      return InvalidArgument("target.partial_axes: ", Quote(mesh.name(axis)),
+                             " is not partial in the source");
+    }
+    const Reduction own = source.sharding().ReductionOf(axis);
+    if (const Reduction wanted = target.sharding().ReductionOf(axis);
+        wanted != own) {
+      return InvalidArgument("target.reductions: axis ", Quote(mesh.name(axis)),
+                             " has ", NameOf(wanted), ", but ", NameOf(own),
+                             " in the source");
+    }
+  }
+  if (source.sharding().reductions.empty()) return absl::OkStatus();
+  // An average is a scaled sum, so those two commute. No others do.
+  std::set<Reduction> kinds;
+  for (int axis : source.partial()) {
+    const Reduction kind = source.sharding().ReductionOf(axis);
+    if (mesh.size(axis) > 1)
+      kinds.insert(kind == Reduction::kAvg ? Reduction::kSum : kind);
+  }
+  if (kinds.size() > 1 && mesh.SizeOf(ReducedAxes(source, target)) > 1) {
+    return InvalidArgument("source.reductions: the result of ",
+                           NameOf(*kinds.begin()), " and ",
+                           NameOf(*kinds.rbegin()),
+                           " depends on their order, which a layout does not "
+                           "say; give one of them "
+                           "at a time as partial");
+  }
+  return absl::OkStatus();
+}
+
+// Gives the partial axes of `layout`, whose mesh splits that of `original`, the
+// reductions that they have there.
+absl::StatusOr<Layout> WithReductions(const Layout& layout,
+                                      const Layout& original) {
+  if (original.sharding().reductions.empty()) return layout;
+  const std::vector<AxisList> sub_axes =
+      SubAxes(original.mesh(), layout.mesh());
+  Sharding sharding = layout.sharding();
+  for (const auto& [axis, reduction] : original.sharding().reductions) {
+    for (const int part : sub_axes[axis]) sharding.reductions[part] = reduction;
+  }
+  return Layout::Create(layout.mesh(), layout.tensor(), std::move(sharding));
+}
 
 absl::Status CheckPair(const Layout& source, const Layout& target,
                        Budget& budget) {
@@ -40,13 +102,7 @@ absl::Status CheckPair(const Layout& source, const Layout& target,
         "target.mesh.device_ids: device ", target.mesh().DeviceAt(position),
         " is not in the source's mesh; PlanTransfer moves between meshes");
   }
-  for (int axis : target.partial()) {
-    if (std::ranges::count(source.partial(), axis) == 0) {
-      return InvalidArgument("target.partial_axes: ", Quote(mesh.name(axis)),
-                             " is not partial in the source");
-    }
-  }
-  return absl::OkStatus();
+  return CheckReductions(source, target);
 }
 
 absl::StatusOr<std::vector<Link>> LinksByAxis(const Mesh& mesh,
@@ -77,29 +133,6 @@ absl::StatusOr<std::vector<Link>> LinksByAxis(const Mesh& mesh,
   return links;
 }
 
-Sharding WithoutUnitAxes(const Layout& layout) {
-  Sharding sharding = layout.sharding();
-  const auto is_unit = [&](int axis) { return layout.mesh().size(axis) == 1; };
-  for (AxisList& axes : sharding.split) std::erase_if(axes, is_unit);
-  std::erase_if(sharding.partial, is_unit);
-  return sharding;
-}
-
-ReshardTask TaskOf(const Layout& source, const Layout& target,
-                   std::vector<Link> links) {
-  ReshardTask task = {source.mesh(),
-                      source.tensor(),
-                      WithoutUnitAxes(source),
-                      WithoutUnitAxes(target),
-                      std::move(links),
-                      source.IsEven() && target.IsEven(),
-                      !source.mesh().SameDeviceOrder(target.mesh())};
-  // An even end is the same under any rule, so it takes the other's.
-  if (source.IsEven()) task.source.uneven = task.target.uneven;
-  if (target.IsEven()) task.target.uneven = task.source.uneven;
-  return task;
-}
-
 // Another device order may be no more than other axes, as when a mesh is
 // transposed. Gives the target on the source's order, if so.
 absl::StatusOr<std::optional<Sharding>> TargetInSourceOrder(
@@ -123,39 +156,10 @@ absl::StatusOr<std::optional<Sharding>> TargetInSourceOrder(
   const absl::StatusOr<Layout> candidate =
       Layout::Create(mesh, split.tensor, renamed);
   if (!candidate.ok()) return std::nullopt;
-  MP_ASSIGN_OR_RETURN(const bool same,
-                      SamePlacement(*candidate, target, budget));
+  MP_ASSIGN_OR_RETURN(const Layout reduced, WithReductions(*candidate, target));
+  MP_ASSIGN_OR_RETURN(const bool same, SamePlacement(reduced, target, budget));
   return same ? std::optional(renamed) : std::nullopt;
 }
-
-// A sum of received bytes, exact because each group's size divides the device
-// count.
-class ReceivedBytes {
- public:
-  explicit ReceivedBytes(int64_t devices) : devices_(devices) {}
-
-  void Add(StepKind kind, int64_t k, int64_t local_bytes) {
-    if (kind == StepKind::kSlice) return;
-    const Int128 times =
-        kind == StepKind::kPermute
-            ? 1
-            : Int128{k - 1} * (kind == StepKind::kAllReduce ? 2 : 1);
-    const int64_t over =
-        kind == StepKind::kPermute || kind == StepKind::kAllGather ? 1 : k;
-    whole_ = std::min<Int128>(whole_ + times * local_bytes / over, kMaxInt64);
-    fraction_ += times * local_bytes % over * (devices_ / over);
-  }
-
-  int64_t RoundedUp() const {
-    return std::min<Int128>(whole_ + (fraction_ + devices_ - 1) / devices_,
-                            kMaxInt64);
-  }
-
- private:
-  int64_t devices_;
-  Int128 whole_ = 0;
-  Int128 fraction_ = 0;
-};
 
 absl::StatusOr<ReshardPlan> Describe(const ReshardTask& task,
                                      const Route& route,
@@ -194,11 +198,6 @@ absl::StatusOr<ReshardPlan> Plan(const ReshardTask& task,
                       Describe(SplitTask(task, best.factoring), best.route,
                                target_order.Split(best.factoring)));
   plan.optimal = best.optimal;
-  if (plan.received_bytes == kMaxInt64) {
-    return InvalidArgument("source.shape: the received bytes of ",
-                           FormatList(task.tensor.shape()),
-                           " overflow 64 bits");
-  }
   return plan;
 }
 
@@ -220,6 +219,30 @@ absl::StatusOr<ReshardPlan> PlanInAnyOrder(const ReshardTask& task,
   return Plan(task, target.mesh(), budget);
 }
 
+// For simplified layouts that place data differently.
+absl::StatusOr<ReshardPlan> PlanSimplified(const Layout& source,
+                                           const Layout& target,
+                                           std::vector<Link> links,
+                                           Budget& budget) {
+  if (!source.IsPlain() || !target.IsPlain()) {
+    return PlanStrided(source, target, links, budget);
+  }
+  return PlanInAnyOrder(TaskOf(source, target, std::move(links)), target,
+                        budget);
+}
+
+// Of reducing, gathering the whole tensor, and slicing it.
+int64_t NaiveReceivedBytes(const Layout& source, const Layout& target) {
+  const Mesh& mesh = source.mesh();
+  const int64_t shards = mesh.device_count() / source.replica_count() /
+                         mesh.SizeOf(source.partial());
+  ReceivedBytes bytes(mesh.device_count());
+  bytes.Add(StepKind::kAllReduce, mesh.SizeOf(ReducedAxes(source, target)),
+            source.LocalBytes());
+  bytes.Add(StepKind::kAllGather, shards, source.LocalBytes());
+  return bytes.RoundedUp();
+}
+
 }  // namespace
 
 absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
@@ -230,19 +253,26 @@ absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
   MP_RETURN_IF_ERROR(budget.limits().rank.Check("links", links.size()));
   MP_ASSIGN_OR_RETURN(std::vector<Link> by_axis,
                       LinksByAxis(source.mesh(), links));
-  const ReshardTask task = TaskOf(source, target, std::move(by_axis));
   MP_ASSIGN_OR_RETURN(const bool same, SamePlacement(source, target, budget));
   ReshardPlan plan = {
       .start = source, .peak_bytes = source.LocalBytes(), .optimal = true};
   if (!same) {
-    MP_ASSIGN_OR_RETURN(plan, PlanInAnyOrder(task, target, budget));
+    MP_ASSIGN_OR_RETURN(plan,
+                        PlanSimplified(Simplified(source), Simplified(target),
+                                       std::move(by_axis), budget));
   }
-  ReshardTask gathering = task;
-  gathering.reorders = false;
-  MP_ASSIGN_OR_RETURN(const ReshardPlan naive,
-                      Describe(gathering, NaiveRoute(gathering), task.mesh));
-  plan.naive_received_bytes = naive.received_bytes;
-  plan.naive_peak_bytes = naive.peak_bytes;
+  if (plan.received_bytes == kMaxInt64) {
+    return InvalidArgument("source.shape: the received bytes of ",
+                           FormatList(source.shape()), " overflow 64 bits");
+  }
+  if (!source.sharding().reductions.empty()) {
+    MP_ASSIGN_OR_RETURN(plan.start, WithReductions(plan.start, source));
+    for (PlannedStep& step : plan.steps) {
+      MP_ASSIGN_OR_RETURN(step.after, WithReductions(step.after, source));
+    }
+  }
+  plan.naive_received_bytes = NaiveReceivedBytes(source, target);
+  plan.naive_peak_bytes = source.tensor().bytes();
   return plan;
 }
 

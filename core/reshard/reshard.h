@@ -43,7 +43,8 @@ struct AxisLink {
 // devices, in any order. It takes the fewest received bytes, or with `links`
 // for all axes the least time, and then the fewest steps. Where shapes divide,
 // no shard on the way is larger than at both ends. The search is bounded by
-// counted work.
+// counted work. A step that reduces does so by the reductions of the layout
+// before it. See strided_plan.h for layouts that are not plain.
 absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
                                         const Layout& target,
                                         std::span<const AxisLink> links,

@@ -6,6 +6,8 @@
 #include <queue>
 #include <set>
 
+#include "core/layout/description.h"
+#include "core/layout/respell.h"
 #include "core/mesh/grouping.h"
 #include "core/reshard/permute.h"
 #include "core/testing/layouts.h"
@@ -32,6 +34,8 @@ void Play(const Layout& source, const Layout& target, const ReshardPlan& plan) {
   }
   ASSERT_TRUE(Holdings(plan.start) == at_start);
   const Layout* before = &plan.start;
+  const bool plain =
+      Simplified(source).IsPlain() && Simplified(target).IsPlain();
   double received = 0;
   int64_t peak = source.LocalBytes();
   for (const PlannedStep& step : plan.steps) {
@@ -74,8 +78,11 @@ void Play(const Layout& source, const Layout& target, const ReshardPlan& plan) {
       }
     }
     memories = next;
-    received +=
-        before->LocalBytes() * ReceivedShare(step.kind, groups.group_size());
+    const int64_t bytes =
+        step.kind == StepKind::kAllToAll && !plain
+            ? std::max(before->LocalBytes(), step.after.LocalBytes())
+            : before->LocalBytes();
+    received += bytes * ReceivedShare(step.kind, groups.group_size());
     peak = std::max(peak, step.after.LocalBytes());
     before = &step.after;
   }
@@ -92,7 +99,7 @@ void Play(const Layout& source, const Layout& target, const ReshardPlan& plan) {
   }
   EXPECT_EQ(plan.received_bytes, std::ceil(received - 1e-6));
   EXPECT_EQ(plan.peak_bytes, peak);
-  if (source.IsEven() && target.IsEven()) {
+  if (plain && source.IsEven() && target.IsEven()) {
     EXPECT_LE(peak, std::max(source.LocalBytes(), target.LocalBytes()));
   }
 }
@@ -108,6 +115,92 @@ Layout RandomTarget(Random& random, const Layout& source, const Mesh& mesh,
     sharding.partial.push_back(axis);
   }
   return Layout::Create(mesh, source.tensor(), sharding).value();
+}
+
+TEST(PlanReshard, PlansForAnyCutsEndAtTheTarget) {
+  Random random(27);
+  for (int trial = 0; trial < 2500 && !HasFailure(); ++trial) {
+    const Mesh mesh = TestMesh(random.Pick<std::string>(
+        {"a=4", "a=2,b=2", "a=2,b=3", "a=4,b=2", "a=6,b=1", "a=2,b=2,c=2"}));
+    const bool uneven = random.OneIn(2);
+    Shape shape(random.Between(1, 2));
+    for (int64_t& size : shape) {
+      size = uneven && random.OneIn(2) ? random.Between(0, 13)
+                                       : random.Pick<int64_t>({4, 8, 12, 24});
+    }
+    const auto rule = [&] {
+      return uneven ? RandomUneven(random) : Uneven::kReject;
+    };
+    const Layout source =
+        RandomGeneralLayout(random, mesh, shape, rule(), random.OneIn(2));
+    const Layout drawn = RandomGeneralLayout(random, mesh, shape, rule());
+    // A target often keeps the source's first cuts, and some of its partial
+    // axes.
+    const bool related = random.OneIn(3);
+    Sharding sharding = (related ? source : drawn).sharding();
+    sharding.partial.clear();
+    if (related && !sharding.split[0].empty()) sharding.split[0].pop_back();
+    const TensorType& type = (related ? source : drawn).tensor();
+    const AxisList idle =
+        Layout::Create(mesh, type, sharding)->ReplicatedAxes();
+    for (int axis : source.partial()) {
+      if (std::ranges::count(idle, axis) > 0 && random.OneIn(2))
+        sharding.partial.push_back(axis);
+    }
+    sharding.reductions = source.sharding().reductions;
+    const Layout target =
+        Layout::Create(random.OneIn(5) ? Shuffled(random, mesh) : mesh, type,
+                       sharding)
+            .value();
+    const bool backwards = source.partial().empty() && random.OneIn(2);
+    const Layout& from = backwards ? target : source;
+    const Layout& to = backwards ? source : target;
+    std::vector<AxisLink> links;
+    for (int axis = random.OneIn(6) ? 0 : mesh.rank(); axis < mesh.rank();
+         ++axis) {
+      links.push_back({mesh.name(axis), {100.0 * (axis + 1), 0.01}});
+    }
+    SCOPED_TRACE(Describe(from) + Describe(to));
+    Budget budget;
+    const absl::StatusOr<ReshardPlan> plan =
+        PlanReshard(from, to, links, budget);
+    if (plan.ok()) {
+      Play(from, to, *plan);
+    } else {
+      ASSERT_THAT(plan, IsInvalid("depends on their order"));
+    }
+  }
+}
+
+TEST(PlanReshard, PackedDimsAreNotGathered) {
+  const auto kinds = [](const std::vector<DimPart>& parts,
+                        const std::string& from, const std::string& to) {
+    const auto make = [&](const std::string& spec) {
+      return MakeLayout(TestMesh("dp=2,tp=2"),
+                        {.tensor = {{32, 4}, "", {}, parts}, .spec = spec})
+          .value();
+    };
+    Budget budget;
+    const ReshardPlan plan =
+        PlanReshard(make(from), make(to), {}, budget).value();
+    Play(make(from), make(to), plan);
+    std::vector<StepKind> kinds;
+    kinds.reserve(plan.steps.size());
+    for (const PlannedStep& step : plan.steps) kinds.push_back(step.kind);
+    return kinds;
+  };
+  using enum StepKind;
+  using ::testing::ElementsAre;
+  const std::vector<DimPart> qkv = {{0, 16, 4}, {0, 8, 4}, {0, 8, 4}};
+  EXPECT_THAT(kinds(qkv, "tp", "None, tp"), ElementsAre(kAllToAll));
+  EXPECT_THAT(kinds(qkv, "tp", "dp"), ElementsAre(kPermute));
+  EXPECT_THAT(kinds(qkv, "tp", "plain(tp)"), ElementsAre(kAllToAll, kAllToAll));
+  EXPECT_THAT(kinds(qkv, "(tp, plain(dp))", "tp"), ElementsAre(kAllGather));
+  EXPECT_THAT(kinds(qkv, "P(tp, unreduced={dp})", "(tp, plain(dp))"),
+              ElementsAre(kReduceScatter));
+  EXPECT_THAT(kinds({}, "strided(tp, 2)", "tp"), ElementsAre(kAllToAll));
+  EXPECT_THAT(kinds({}, "None, dp", "sizes(tp, 2, 30)"),
+              ElementsAre(kSlice, kAllGather));
 }
 
 TEST(PlanReshard, RandomPlansEndAtTheTarget) {

@@ -43,6 +43,7 @@ struct ReshardTask {
   // The target has its devices in another order, which the first permute
   // adopts.
   bool reorders = false;
+  AxisList whole_axes = {};  // These are never split into factors.
 };
 
 // Bytes, or with links seconds; then steps.

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/layout/layout.h"
@@ -24,7 +25,10 @@ struct Holdings {
 
   std::map<int64_t, Elements> elements;  // By device id.
   std::map<int64_t, std::set<int64_t>>
-      summands;  // Whom each device adds up with.
+      summands;  // Whom each device reduces with.
+  // The same along the axes of each reduction but the sum, where they are not
+  // of size 1.
+  std::map<std::pair<Reduction, int64_t>, std::set<int64_t>> other_terms;
 };
 
 // From a mesh such as "dp=2,tp=4".
@@ -39,6 +43,9 @@ Mesh Shuffled(Random& random, const Mesh& mesh);
 // With kReject, only axes that divide are used.
 Layout RandomLayout(Random& random, const Mesh& mesh, const Shape& shape,
                     Uneven uneven, bool partial = false);
+// The same, with any of parts, strided cuts, sizes and reductions.
+Layout RandomGeneralLayout(Random& random, const Mesh& mesh, const Shape& shape,
+                           Uneven uneven, bool partial = false);
 Uneven RandomUneven(Random& random);
 
 // For a failed test's message.

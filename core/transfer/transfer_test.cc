@@ -38,9 +38,11 @@ Case RandomCase(Random& random, int max_size = 3, int max_target_size = 8) {
     for (int64_t& size : shape) {
       size = random.Between(random.OneIn(20) ? 0 : 1, 12);
     }
-    const TensorMove move = {
-        RandomLayout(random, source, shape, RandomUneven(random)),
-        RandomLayout(random, target, shape, RandomUneven(random))};
+    const auto draw = [&](const Mesh& mesh) {
+      const auto make = random.OneIn(3) ? RandomGeneralLayout : RandomLayout;
+      return make(random, mesh, shape, RandomUneven(random), false);
+    };
+    const TensorMove move = {draw(source), draw(target)};
     test.tensors.insert(test.tensors.end(), random.Between(1, 3), move);
   }
   for (int64_t device = 0; device < source.device_count(); ++device) {

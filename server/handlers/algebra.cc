@@ -35,7 +35,7 @@ absl::Status ListLayouts(const v1::ListLayoutsRequest& request, Call& call,
   LayoutQuery query = {
       .devices = request.device_count(),
       .tensor = {ToVector(request.shape()), request.dtype(),
-                 ToVector(request.dim_names())},
+                 ToVector(request.dim_names()), ReadParts(request.parts())},
       .max_mesh_rank = request.max_mesh_rank(),
       .max_tensor_rank = request.max_tensor_rank(),
       .max_local_bytes = request.max_local_bytes(),
@@ -80,9 +80,10 @@ absl::Status ReshapeLayout(const v1::ReshapeLayoutRequest& request, Call& call,
                            v1::ReshapeLayoutResponse& response) {
   MP_ASSIGN_OR_RETURN(const Layout layout,
                       ReadLayout(request.layout(), "layout.", call.budget));
-  MP_ASSIGN_OR_RETURN(const auto result,
-                      Reshape(layout, ToVector(request.shape()),
-                              ToVector(request.dim_names()), call.budget));
+  MP_ASSIGN_OR_RETURN(
+      const auto result,
+      Reshape(layout, ToVector(request.shape()), ToVector(request.dim_names()),
+              call.budget, request.allow_strided()));
   if (const auto* obstacle = std::get_if<ReshapeObstacle>(&result)) {
     response.set_blocking_dim(obstacle->dim);
     response.set_reason(obstacle->reason);
@@ -134,7 +135,7 @@ absl::Status ValidateModel(const v1::ValidateModelRequest& request, Call& call,
   }
   int64_t spec_bytes = 0;
   for (const Axis& axis : description.axes) {
-    spec_bytes += kFieldBytes + axis.name.size();
+    spec_bytes += kFieldBytes + std::size("parts()") + axis.name.size();
   }
   const auto wire_bytes = [&](int64_t index) -> int64_t {
     if (index < first_tensor) return 100 + violations[index].message.size();

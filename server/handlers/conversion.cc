@@ -5,6 +5,24 @@
 #include "core/layout/spec.h"
 
 namespace meshplan {
+namespace {
+
+absl::StatusOr<TensorMap> ReadTensorMap(const v1::TensorMap& map,
+                                        const Limits& limits) {
+  if (!map.values().empty() && !map.nested().empty()) {
+    return InvalidArgument("tensor_map: give either values or nested");
+  }
+  MP_RETURN_IF_ERROR(
+      limits.rank.Check("tensor_map", map.values_size() + map.nested_size()));
+  TensorMap read;
+  for (const int64_t value : map.values()) read.push_back({value});
+  for (const v1::TensorMapEntry& entry : map.nested()) {
+    read.push_back(ToVector(entry.values()));
+  }
+  return read;
+}
+
+}  // namespace
 
 int64_t BoxBytes(const Shape& shape) {
   int64_t bytes = 2 * kFieldBytes;
@@ -90,12 +108,26 @@ absl::StatusOr<LayoutDescription> ReadDescription(const v1::Layout& layout,
   if (layout.has_spec()) description.spec = layout.spec();
   if (layout.has_placements()) description.placements = layout.placements();
   if (layout.has_tensor_map()) {
-    description.tensor_map = ToVector(layout.tensor_map().values());
+    MP_ASSIGN_OR_RETURN(description.tensor_map,
+                        ReadTensorMap(layout.tensor_map(), budget.limits()));
   }
   if (layout.has_rules()) description.rules = ReadRules(layout.rules());
   MP_ASSIGN_OR_RETURN(description.uneven, ReadUneven(layout.uneven()));
+  for (const int reduction : layout.reductions()) {
+    MP_ASSIGN_OR_RETURN(
+        description.reductions.emplace_back(),
+        ReadEnum("reductions", reduction,
+                 {Reduction::kSum, Reduction::kSum, Reduction::kAvg,
+                  Reduction::kMax, Reduction::kMin, Reduction::kProduct}));
+  }
   MP_RETURN_IF_ERROR(CheckLimits(description, budget.limits()));
-  MP_RETURN_IF_ERROR(budget.Spend(1000));
+  // Parts, sizes and XLA's list of devices may be long.
+  const int64_t numbers =
+      layout.parts_size() + std::ranges::count(layout.spec(), ',');
+  if (numbers > budget.limits().rank.value) {
+    MP_RETURN_IF_ERROR(budget.Reserve(numbers, 256));
+  }
+  MP_RETURN_IF_ERROR(budget.Spend(1000 + 300 * numbers));
   return description;
 }
 

@@ -6,12 +6,25 @@
 #include "core/algebra/translate.h"
 #include "core/base/ordering.h"
 #include "core/layout/placements.h"
+#include "core/layout/shard_list.h"
 #include "core/layout/spec.h"
 #include "core/mesh/grouping.h"
 #include "server/handlers/conversion.h"
 
 namespace meshplan::handlers {
 namespace {
+
+void WriteTensorMap(const TensorMap& map, v1::TensorMap& out) {
+  const bool nested = std::ranges::any_of(
+      map, [](const auto& values) { return values.size() > 1; });
+  for (const std::vector<int64_t>& values : map) {
+    if (nested) {
+      Fill(out.add_nested()->mutable_values(), values);
+    } else {
+      out.add_values(values[0]);
+    }
+  }
+}
 
 void Translate(const Layout& layout, v1::Translations& out) {
   if (const auto spec = ToJaxSpec(layout); spec.ok()) {
@@ -25,9 +38,19 @@ void Translate(const Layout& layout, v1::Translations& out) {
     out.set_no_placements(placements.status().message());
   }
   if (const auto map = ToTensorMap(layout); map.ok()) {
-    Fill(out.mutable_tensor_map()->mutable_values(), *map);
+    WriteTensorMap(*map, *out.mutable_tensor_map());
   } else {
     out.set_no_tensor_map(map.status().message());
+  }
+  if (const auto hlo = ToHloSharding(layout); hlo.ok()) {
+    out.set_hlo_sharding(*hlo);
+  } else {
+    out.set_no_hlo_sharding(hlo.status().message());
+  }
+  if (const auto sdy = ToSdySharding(layout); sdy.ok()) {
+    out.set_sdy_sharding(*sdy);
+  } else {
+    out.set_no_sdy_sharding(sdy.status().message());
   }
 }
 
@@ -112,8 +135,15 @@ absl::Status ValidateLayout(const v1::ValidateLayoutRequest& request,
   response.set_local_bytes(layout->LocalBytes());
   response.set_replica_count(layout->replica_count());
   response.set_uneven(WriteUneven(layout->uneven()));
-  Fill(response.mutable_partial_axes(),
-       layout->mesh().NamesOf(layout->partial()));
+  WritePartial(*layout, response);
+  // A mesh in another order has axes of its own too.
+  if (!std::ranges::equal(request.layout().mesh().axes(), layout->mesh().axes(),
+                          [](const v1::Axis& given, const Axis& used) {
+                            return given.name() == used.name &&
+                                   given.size() == used.size;
+                          })) {
+    WriteMesh(layout->mesh(), *response.mutable_mesh());
+  }
   Translate(*layout, *response.mutable_translations());
   return absl::OkStatus();
 }
@@ -184,19 +214,25 @@ absl::Status ListShards(const v1::ListShardsRequest& request, Call& call,
                       ReadLayout(request.layout(), "layout.", call.budget));
   const Mesh& mesh = layout.mesh();
   MP_ASSIGN_OR_RETURN(
-      const std::vector<int64_t> chosen,
+      std::vector<int64_t> chosen,
       PositionsOf(mesh, ToSpan(request.device_ids()), call.budget));
-  response.set_total_count(chosen.empty() ? mesh.device_count()
-                                          : chosen.size());
+  MP_ASSIGN_OR_RETURN(
+      ShardList list,
+      ShardList::Create(layout, std::move(chosen), call.budget));
+  response.set_total_count(list.size());
+  // A local offset takes at most half of what a box does.
   const int64_t bytes =
-      kFieldBytes + DeviceIdBytes(mesh) + BoxBytes(layout.shape());
+      kFieldBytes + DeviceIdBytes(mesh) +
+      BoxBytes(layout.shape()) * (layout.IsPlain() ? 2 : 3) / 2;
   return call.pager.Fill(
-      response.total_count(), [bytes](int64_t) { return bytes; },
-      [&](int64_t index) {
-        const int64_t position = chosen.empty() ? index : chosen[index];
+      list.size(), [bytes](int64_t) { return bytes; },
+      [&](int64_t index) -> absl::Status {
+        MP_ASSIGN_OR_RETURN(const ShardList::Item item,
+                            list.At(index, call.budget));
         v1::Shard& shard = *response.add_shards();
-        shard.set_device_id(mesh.DeviceAt(position));
-        WriteBox(layout.ShardAt(position), shard);
+        shard.set_device_id(mesh.DeviceAt(item.position));
+        WriteBox(item.box, shard);
+        Fill(shard.mutable_local_offset(), item.local_offset);
         return absl::OkStatus();
       });
 }

@@ -1,6 +1,8 @@
 #include "server/handlers/reshard.h"
 
+#include "core/layout/respell.h"
 #include "core/layout/spec.h"
+#include "core/mesh/position_digits.h"
 #include "core/reshard/permute.h"
 #include "core/reshard/reshard.h"
 #include "server/handlers/conversion.h"
@@ -13,13 +15,35 @@ constexpr v1::StepKind kKinds[] = {
     v1::STEP_KIND_ALL_TO_ALL,     v1::STEP_KIND_PERMUTE,
     v1::STEP_KIND_REDUCE_SCATTER, v1::STEP_KIND_ALL_REDUCE};
 
-void WriteStep(const PlannedStep& step, const Mesh& source_order,
-               v1::Step& out) {
+// XLA's and Shardy's text may split the request's mesh in one way for the
+// source and in another for the target. Puts both on the axes that suit both.
+absl::Status ShareAxes(const v1::PlanReshardRequest& request, Layout& source,
+                       Layout& target) {
+  if (source.mesh().axes() == target.mesh().axes()) return absl::OkStatus();
+  const std::vector<Axis> given = ReadAxes(request.source().mesh());
+  if (given != ReadAxes(request.target().mesh())) return absl::OkStatus();
+  std::vector<PositionDigit> digits = DigitsOfAxes(source.mesh());
+  std::ranges::copy(DigitsOfAxes(target.mesh()), std::back_inserter(digits));
+  MP_ASSIGN_OR_RETURN(const Mesh whole, Mesh::Create(given));
+  std::ranges::copy(DigitsOfAxes(whole), std::back_inserter(digits));
+  if (!FitOneMesh(digits)) return absl::OkStatus();
+  const Mesh fine = MeshFor(whole, digits);
+  for (Layout* end : {&source, &target}) {
+    MP_ASSIGN_OR_RETURN(const Mesh own,
+                        Mesh::Create(fine.axes(), end->mesh().listed_ids()));
+    MP_ASSIGN_OR_RETURN(*end, OnSplitMesh(*end, own));
+  }
+  return absl::OkStatus();
+}
+
+void WriteStep(const Layout& before, const PlannedStep& step,
+               const Mesh& source_order, v1::Step& out) {
   const Mesh& mesh = step.after.mesh();
   out.set_kind(kKinds[static_cast<int>(step.kind)]);
   Fill(out.mutable_axes(), mesh.NamesOf(step.axes));
   out.set_spec(FormatSpec(step.after));
-  Fill(out.mutable_partial_axes(), mesh.NamesOf(step.after.partial()));
+  WriteParts(step.after.tensor().parts(), *out.mutable_parts());
+  WritePartial(step.after, out);
   out.set_uneven(WriteUneven(step.after.uneven()));
   out.set_target_order(!mesh.SameDeviceOrder(source_order));
   Fill(out.mutable_local_shape(), step.after.LocalShape());
@@ -28,6 +52,11 @@ void WriteStep(const PlannedStep& step, const Mesh& source_order,
   for (int axis : step.axes) {
     out.add_group_shape(mesh.size(axis));
     out.add_group_strides(mesh.stride(axis));
+    if (step.kind == StepKind::kAllReduce ||
+        step.kind == StepKind::kReduceScatter) {
+      out.add_applied_reductions(
+          WriteReduction(before.sharding().ReductionOf(axis)));
+    }
   }
 }
 
@@ -60,10 +89,11 @@ absl::Status WritePairs(const Layout& before, const Layout& after,
 
 absl::Status PlanReshard(const v1::PlanReshardRequest& request, Call& call,
                          v1::PlanReshardResponse& response) {
-  MP_ASSIGN_OR_RETURN(const Layout source,
+  MP_ASSIGN_OR_RETURN(Layout source,
                       ReadLayout(request.source(), "source.", call.budget));
-  MP_ASSIGN_OR_RETURN(const Layout target,
+  MP_ASSIGN_OR_RETURN(Layout target,
                       ReadLayout(request.target(), "target.", call.budget));
+  MP_RETURN_IF_ERROR(ShareAxes(request, source, target));
   const std::optional<int64_t> device =
       IfSet(request.has_device_id(), request.device_id());
   if (device) {
@@ -96,7 +126,7 @@ absl::Status PlanReshard(const v1::PlanReshardRequest& request, Call& call,
   const Layout* before = &plan.start;
   for (const PlannedStep& step : plan.steps) {
     v1::Step& out = *response.add_steps();
-    WriteStep(step, mesh, out);
+    WriteStep(*before, step, mesh, out);
     if (step.kind == StepKind::kPermute && !response.pairs_omitted()) {
       MP_RETURN_IF_ERROR(
           WritePairs(*before, step.after, device, call.budget, out));

@@ -118,11 +118,18 @@ void RunNotation(std::optional<std::string> LayoutDescription::* notation,
   const absl::StatusOr<Layout> layout = MakeLayout(mesh, description);
   CheckAnswered(layout.status());
   if (!layout.ok()) return;
+  // What is written reads back as the same, on the axes that it was written
+  // for.
   description.*notation = notation == &LayoutDescription::spec
                               ? FormatSpec(*layout)
                               : FormatPlacements(*layout).value();
-  CHECK_EQ(FormatSpec(MakeLayout(mesh, description).value()),
-           FormatSpec(*layout));
+  description.uneven = layout->uneven();
+  const Layout again = MakeLayout(layout->mesh(), description).value();
+  for (int64_t position = 0; position < mesh.device_count(); ++position) {
+    Budget budget;
+    CHECK(again.BoxesAt(position, budget).value() ==
+          layout->BoxesAt(position, budget).value());
+  }
 }
 
 void RunLists(std::string_view text) {

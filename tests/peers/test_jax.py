@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 
 # gRPC first: the other order aborts in Abseil's logging.
 import meshplan  # isort: skip
@@ -13,6 +14,8 @@ import meshplan.jax  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 from jax.sharding import NamedSharding, PartitionSpec  # noqa: E402
+
+from tests.harness import cli  # noqa: E402
 
 MESH = meshplan.mesh({"dp": 2, "tp": 4}, [6, 0, 4, 2, 7, 1, 5, 3])
 
@@ -36,6 +39,45 @@ def test_every_layout_has_jaxs_shards(client):
             np.testing.assert_array_equal(theirs[shard["device_id"]], whole[box])
         back = meshplan.jax.from_sharding(array.sharding, array.shape, array.dtype)
         assert client.compare_layouts(source=layout, target=back)["same_placement"]
+
+
+def test_xlas_and_shardys_text_is_what_jax_prints(client):
+    mesh = meshplan.mesh({"a": 2, "b": 2, "c": 2}, MESH["device_ids"])
+    for layout in client.list_layouts(mesh=mesh, shape=[8, 8], several_axes_per_dim=True)[
+        "layouts"
+    ]:
+        sharding = meshplan.jax.to_sharding(client, layout)
+        lowered = jax.jit(lambda x: x, in_shardings=sharding).lower(np.zeros((8, 8)))
+        printed = {
+            "hlo_sharding": str(sharding._to_xla_hlo_sharding(2)),
+            "sdy_sharding": re.search(r"#sdy\.sharding<.*?>", lowered.as_text())[0],
+        }
+        ours = client.validate_layout(layout=layout)["translations"]
+        for notation, text in printed.items():
+            assert ours[notation] == text
+            assert client.validate_layout(layout={**layout, "spec": text})["spec"] == layout["spec"]
+        # On one axis, XLA's text has to split the mesh.
+        line = meshplan.mesh({"x": 8}, mesh["device_ids"])
+        pasted = {**layout, "mesh": line, "spec": printed["hlo_sharding"]}
+        assert client.compare_layouts(source=layout, target=pasted)["same_placement"]
+
+
+@pytest.mark.parametrize(
+    ("axes", "partial"), [("dp", ["tp"]), (None, ["dp"]), (None, ["dp", "tp"])]
+)
+def test_unreduced_axes_are_printed_as_xla_does(client, axes, partial):
+    mesh = jax.make_mesh((2, 4), ("dp", "tp"))
+    sharding = NamedSharding(mesh, PartitionSpec(axes, unreduced=set(partial)))
+    layout, text = meshplan.jax.from_sharding(sharding, [8]), str(sharding._to_xla_hlo_sharding(1))
+    assert client.validate_layout(layout=layout)["translations"]["hlo_sharding"] == text
+    pasted = {"mesh": layout["mesh"], "shape": [8], "spec": text}
+    assert client.validate_layout(layout=pasted)["partial_axes"] == partial
+
+
+def test_the_command_reads_jaxs_meshes():
+    mesh = meshplan.jax.to_mesh(meshplan.mesh(dp=2, tp=4))
+    for text in (str(mesh), repr(mesh), repr(mesh.abstract_mesh), repr(mesh.shape)):
+        assert cli("groups", "--mesh", text).stdout == cli("groups", "--mesh", "dp=2,tp=4").stdout
 
 
 def test_what_jax_would_change_is_refused(client):

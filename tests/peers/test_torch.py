@@ -11,7 +11,9 @@ import torch
 from tests.harness import ROOT
 
 
-@pytest.mark.parametrize("scenario", ["groups", "reshard", "transfer", "adapters"])
+@pytest.mark.parametrize(
+    "scenario", ["groups", "reshard", "strided", "packed", "reductions", "transfer", "adapters"]
+)
 def test_four_ranks(server, tmp_path, scenario):
     environment = {
         **os.environ,

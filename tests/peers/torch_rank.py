@@ -11,7 +11,9 @@ import pytest
 import torch
 import torch.distributed as dist
 from meshplan.executor import Executor
+from torch.distributed._shard import sharded_tensor, sharding_spec
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.placement_types import _StridedShard
 
 GRID = meshplan.mesh(dp=2, tp=2)
 
@@ -28,9 +30,12 @@ def dtensor_shard(client, device_mesh, layout):
 
 
 def listed_shard(client, layout, rank):
-    shard = client.list_shards(layout=layout, device_ids=[rank])["shards"][0]
-    box = tuple(slice(at, at + n) for at, n in zip(shard["offset"], shard["shape"], strict=True))
-    return whole_tensor(layout["shape"])[box]
+    shards = client.list_shards(layout=layout, device_ids=[rank])["shards"]
+    local = whole_tensor(layout["shape"])
+    for dim in range(local.dim()):
+        indices = {s["offset"][dim] + i for s in shards for i in range(s["shape"][dim])}
+        local = local.index_select(dim, torch.tensor(sorted(indices), dtype=torch.long))
+    return local
 
 
 def groups(client, executor, rank):
@@ -108,6 +113,92 @@ def reshard(client, executor, rank):
     assert len(kinds) == 6
 
 
+def strided(client, executor, rank):
+    device_mesh = meshplan.torch.to_device_mesh(GRID, "cpu")
+    choices = [Replicate(), Shard(0), Shard(1)]
+    choices += [_StridedShard(dim, split_factor=n) for dim, n in ((0, 2), (0, 3), (1, 2))]
+    draw = random.Random(1)
+    for _ in range(80):
+        shape = draw.choice([(24, 8), (11, 5), (12, 6)])
+        # Rank 0 scatters the tensor, so DTensor's own collectives make the shards.
+        before, after = (
+            distribute_tensor(whole_tensor(shape), device_mesh, draw.choices(choices, k=2))
+            for _ in range(2)
+        )
+        source, target = (
+            meshplan.torch.from_placements(device_mesh, t.placements, shape, t.dtype)
+            for t in (before, after)
+        )
+        expected = after.to_local()
+        assert torch.equal(listed_shard(client, target, rank), expected), target
+        assert torch.equal(dtensor_shard(client, device_mesh, target), expected), target
+        assert torch.equal(executor.reshard(before.to_local(), source, target), expected)
+        move = {"name": "w", "source": source, "target": target}
+        assert torch.equal(executor.transfer({"w": before.to_local()}, [move])["w"], expected)
+
+
+def packed(client, executor, rank):
+    sizes = [8, 4, 4]
+    qkv = {"mesh": GRID, "shape": [16, 6], "parts": [{"size": n, "unit": 2} for n in sizes]}
+    parts = whole_tensor([16, 6]).split(sizes)
+    of_tp = torch.cat([part.chunk(2)[rank % 2] for part in parts])
+    shards = {
+        "tp": of_tp,
+        "(tp, plain(dp))": of_tp.chunk(2)[rank // 2],
+        "dp, tp": torch.cat([p.chunk(2)[rank // 2] for p in parts]).chunk(2, 1)[rank % 2],
+        "plain(tp)": whole_tensor([16, 6]).chunk(2)[rank % 2],
+        "sizes(dp, 3, 13)": whole_tensor([16, 6]).split([3, 13])[rank // 2],
+    }
+    for before, after in itertools.permutations(shards, 2):
+        result = executor.reshard(shards[before], {**qkv, "spec": before}, {**qkv, "spec": after})
+        assert torch.equal(result, shards[after]), (before, after)
+
+    gate_up = {**qkv, "parts": [{"size": 8}, {"size": 8}], "spec": "tp"}
+    device_mesh = meshplan.torch.to_device_mesh(GRID, "cpu")
+    assert torch.equal(
+        dtensor_shard(client, device_mesh, gate_up), listed_shard(client, gate_up, rank)
+    )
+
+    rows = {3: (0, 1), 0: (1, 7), 2: (8, 2), 1: (10, 6)}
+    spec = sharding_spec.EnumerableShardingSpec(
+        [
+            sharding_spec.ShardMetadata([at, 0], [n, 6], f"rank:{r}/cpu")
+            for r, (at, n) in rows.items()
+        ]
+    )
+    tensor = sharded_tensor.empty(spec, 16, 6)
+    tensor.local_tensor().copy_(whole_tensor([16, 6]).narrow(0, *rows[rank]))
+    source = meshplan.torch.from_sharded_tensor(tensor.metadata())
+    move = {"name": "w", "source": source, "target": {**qkv, "spec": "tp"}}
+    assert torch.equal(executor.transfer({"w": tensor.local_tensor()}, [move])["w"], of_tp)
+
+
+def reductions(client, executor, rank):
+    device_mesh = meshplan.torch.to_device_mesh(GRID, "cpu")
+    pairs = [(op, op) for op in ("avg", "max", "min", "product")] + [("avg", "sum"), ("sum", "avg")]
+    for (first, second), shape in itertools.product(pairs, ((8, 4), (5, 3))):
+        local = (whole_tensor(shape) * (rank + 2)) % 7 - 3
+        before = [Partial(first), Partial(second)]
+        tensor = DTensor.from_local(local, device_mesh, before)
+        for after in (
+            [Replicate(), Replicate()],
+            [Shard(0), Shard(1)],
+            [Partial(first), Shard(0)],
+            [_StridedShard(0, split_factor=2), Shard(0)],
+        ):
+            # The terms are reduced first; the shards of the result need no collective.
+            reduced = [p if p.is_partial() else Replicate() for p in after]
+            expected = distribute_tensor(
+                tensor.redistribute(placements=reduced).to_local(),
+                device_mesh,
+                [Replicate() if p.is_partial() else p for p in after],
+                src_data_rank=None,
+            ).to_local()
+            target = meshplan.torch.from_placements(device_mesh, after, shape, torch.float32)
+            result = executor.reshard(local, meshplan.torch.from_dtensor(tensor), target)
+            assert torch.equal(result, expected), (before, after)
+
+
 def transfer(client, executor, rank):
     meshes = [GRID, meshplan.mesh({"tp": 3}, [0, 1, 3])]
     source_mesh, target_mesh = (meshplan.torch.to_device_mesh(mesh, "cpu") for mesh in meshes)
@@ -158,13 +249,9 @@ def adapters(client, _executor, _rank):
         meshplan.torch.to_placements(
             client, {"mesh": GRID, "shape": [5], "spec": "(dp, tp)", "uneven": "UNEVEN_FLAT_CEIL"}
         )
-    with pytest.raises(ValueError, match="not a sum"):
-        meshplan.torch.to_placements(
-            client,
-            meshplan.torch.from_placements(
-                device_mesh, [Partial("max"), Shard(0)], (4,), torch.float32
-            ),
-        )
+    for placements in ((Partial("max"), Shard(0)), (Partial(), _StridedShard(0, split_factor=3))):
+        layout = meshplan.torch.from_placements(device_mesh, placements, (7,), torch.float32)
+        assert meshplan.torch.to_placements(client, layout) == placements
 
 
 if __name__ == "__main__":

@@ -8,49 +8,20 @@ import torch
 import torch.distributed as dist
 
 from meshplan.client import Client
+from meshplan.local_tensor import LocalTensor, Region, region_of, shape_of
 from meshplan.v1.api import Layout, Mesh, Step, TensorMove
 
-Box = tuple[range, ...]  # Indices of the whole tensor.
 # Gets a tensor's name and a box of it, and gives that box from a checkpoint.
 ReadMissing = Callable[[str, tuple[slice, ...]], torch.Tensor]
 
-
-def _box(item: Mapping[str, Any]) -> Box:
-    return tuple(
-        range(at, at + size) for at, size in zip(item["offset"], item["shape"], strict=True)
-    )
-
-
-def _shape(box: Box) -> list[int]:
-    return [len(indices) for indices in box]
-
-
-def _shared(a: Box, b: Box) -> Box:
-    return tuple(
-        range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True)
-    )
-
-
-class _Shard:
-    """A local tensor, and where it lies in the whole."""
-
-    def __init__(self, box: Box, tensor: torch.Tensor) -> None:
-        if list(tensor.shape) != _shape(box):
-            raise ValueError(f"this rank's shard has shape {_shape(box)}, not {list(tensor.shape)}")
-        self.box, self.tensor = box, tensor
-
-    def part(self, box: Box) -> torch.Tensor:
-        """A view of what it has of `box`."""
-        shared = _shared(self.box, box)
-        starts = [indices.start - own.start for indices, own in zip(shared, self.box, strict=True)]
-        return self.tensor[
-            tuple(slice(at, at + size) for at, size in zip(starts, _shape(shared), strict=True))
-        ]
-
-    def fill(self, box: Box, flat: torch.Tensor) -> None:
-        """Writes its part of `box` from the start of `flat`."""
-        part = self.part(box)
-        part.copy_(flat[: part.numel()].view(part.shape))
+# Gloo has no average, so that is a sum and a division.
+_REDUCE_OPS = {
+    "REDUCTION_SUM": dist.ReduceOp.SUM,
+    "REDUCTION_AVG": dist.ReduceOp.SUM,
+    "REDUCTION_MAX": dist.ReduceOp.MAX,
+    "REDUCTION_MIN": dist.ReduceOp.MIN,
+    "REDUCTION_PRODUCT": dist.ReduceOp.PRODUCT,
+}
 
 
 def _padded(tensor: torch.Tensor, size: int) -> torch.Tensor:
@@ -99,7 +70,10 @@ class Executor:
         )
         if math.prod(axis["size"] for axis in plan["mesh"]["axes"]) != dist.get_world_size():
             raise ValueError("the mesh must hold every rank; transfer() takes any meshes")
-        _Shard(self._boxes(source, [self._rank])[0], local)
+        LocalTensor(self._regions(source, [self._rank])[0], local)
+        averages = any("REDUCTION_AVG" in step["applied_reductions"] for step in plan["steps"])
+        if averages and not (local.is_floating_point() or local.is_complex()):
+            raise ValueError(f"{local.dtype} cannot hold an average")
         before = source
         for step in plan["steps"]:
             mesh = plan["mesh"].copy()
@@ -109,6 +83,7 @@ class Executor:
                 "mesh": mesh,
                 "shape": source.get("shape", []),
                 "spec": step["spec"],
+                "parts": step["parts"],
                 "uneven": step["uneven"],
                 "partial_axes": step["partial_axes"],
             }
@@ -135,34 +110,36 @@ class Executor:
             if "target_mesh" in move:
                 target["mesh"] = meshes[move["target_mesh"]]
             if self._is_in(source["mesh"]) and self._rank not in options.get("lost_device_ids", ()):
-                held[name] = _Shard(self._boxes(source, [self._rank])[0], shards[name])
+                held[name] = LocalTensor(self._regions(source, [self._rank])[0], shards[name])
             if self._is_in(target["mesh"]):
-                box = self._boxes(target, [self._rank])[0]
+                region = self._regions(target, [self._rank])[0]
                 dtype = getattr(torch, self._client.validate_layout(layout=target)["dtype"])
-                wanted[name] = _Shard(box, torch.empty(_shape(box), dtype=dtype, device=device))
+                wanted[name] = LocalTensor(
+                    region, torch.empty(shape_of(region), dtype=dtype, device=device)
+                )
         own = {"device_id": self._rank} if held or wanted else {"totals_only": True}
         plan = self._client.call("PlanTransfer", {"tensors": tensors, **options, **own})
         # Every rank sees this total, so all refuse before any has begun to wait.
         if plan["missing_bytes"] and read_missing is None:
             raise ValueError(f"no live rank holds {plan['missing_bytes']} bytes; give read_missing")
         for name in held.keys() & wanted.keys():
-            wanted[name].part(held[name].box).copy_(held[name].part(wanted[name].box))
+            wanted[name].write(held[name].region, held[name].read(wanted[name].region))
         _exchange(
             [
-                (held[t["tensor"]].part(_box(t)), t["to_device_id"])
+                (held[t["tensor"]].view(t), t["to_device_id"])
                 for t in plan["transfers"]
                 if t["from_device_id"] == self._rank
             ],
             [
-                (wanted[t["tensor"]].part(_box(t)), t["from_device_id"])
+                (wanted[t["tensor"]].view(t), t["from_device_id"])
                 for t in plan["transfers"]
                 if t["to_device_id"] == self._rank
             ],
         )
         for item in plan["missing"]:
             assert read_missing
-            slices = tuple(slice(indices.start, indices.stop) for indices in _box(item))
-            wanted[item["tensor"]].part(_box(item)).copy_(read_missing(item["tensor"], slices))
+            slices = tuple(slice(indices.start, indices.stop) for (indices,) in region_of([item]))
+            wanted[item["tensor"]].view(item).copy_(read_missing(item["tensor"], slices))
         return {name: shard.tensor for name, shard in wanted.items()}
 
     def _is_in(self, mesh: Mesh) -> bool:
@@ -170,18 +147,21 @@ class Executor:
             mesh.get("device_ids") or range(math.prod(axis["size"] for axis in mesh["axes"]))
         )
 
-    def _boxes(self, layout: Layout, ranks: Sequence[int]) -> list[Box]:
-        listed = self._client.list_shards(layout=layout, device_ids=ranks)["shards"]
-        by_rank = {shard["device_id"]: _box(shard) for shard in listed}
-        return [by_rank[rank] for rank in ranks]
+    def _regions(self, layout: Layout, ranks: Sequence[int]) -> list[Region]:
+        boxes: dict[int, list[Mapping[str, Any]]] = {rank: [] for rank in ranks}
+        for shard in self._client.list_shards(layout=layout, device_ids=ranks)["shards"]:
+            boxes[shard["device_id"]].append(shard)
+        return [region_of(boxes[rank]) for rank in ranks]
 
     def _run(self, step: Step, local: torch.Tensor, before: Layout, after: Layout) -> torch.Tensor:
         kind = step["kind"].removeprefix("STEP_KIND_")
         group = None if kind in ("SLICE", "PERMUTE") else self.group(after["mesh"], step["axes"])
         peers = [self._rank] if group is None else dist.get_process_group_ranks(group)
-        had, wants = self._boxes(before, peers), self._boxes(after, peers)
+        had, wants = self._regions(before, peers), self._regions(after, peers)
         me = peers.index(self._rank)
-        old, new = _Shard(had[me], local), _Shard(wants[me], local.new_empty(_shape(wants[me])))
+        old = LocalTensor(had[me], local)
+        new = LocalTensor(wants[me], local.new_empty(shape_of(wants[me])))
+        reductions = step["applied_reductions"]
         if kind == "PERMUTE" and step["from_device_ids"]:
             pairs = list(zip(step["from_device_ids"], step["to_device_ids"], strict=True))
             _exchange(
@@ -189,31 +169,31 @@ class Executor:
                 [(new.tensor, sender) for sender, to in pairs if to == self._rank],
             )
         elif kind in ("SLICE", "PERMUTE", "ALL_REDUCE"):
-            new.fill(new.box, old.part(new.box).flatten())
+            new.write(new.region, old.read(new.region))
             if kind == "ALL_REDUCE":
-                dist.all_reduce(new.tensor, group=group)
+                dist.all_reduce(new.tensor, _REDUCE_OPS[reductions[0]], group)
         elif kind == "ALL_GATHER":
-            size = max(math.prod(_shape(box)) for box in had)
+            size = max(math.prod(shape_of(region)) for region in had)
             gathered = [local.new_empty(size) for _ in peers]
             dist.all_gather(gathered, _padded(local, size), group=group)
-            for box, flat in zip(had, gathered, strict=True):
-                new.fill(box, flat)
+            for region, flat in zip(had, gathered, strict=True):
+                new.write(region, flat)
         elif kind == "REDUCE_SCATTER":
-            size = max(math.prod(_shape(box)) for box in wants)
+            size = max(math.prod(shape_of(region)) for region in wants)
             flat = local.new_empty(size)
-            dist.reduce_scatter_tensor(
-                flat, torch.cat([_padded(old.part(box), size) for box in wants]), group=group
-            )
-            new.fill(new.box, flat)
+            terms = torch.cat([_padded(old.read(region), size) for region in wants])
+            dist.reduce_scatter_tensor(flat, terms, _REDUCE_OPS[reductions[0]], group)
+            new.write(new.region, flat)
         else:
-            parts, sizes = (
-                [old.part(box).flatten() for box in wants],
-                [new.part(box).numel() for box in had],
-            )
+            parts = [old.read(region) for region in wants]
+            sizes = [new.count(region) for region in had]
             received = local.new_empty(sum(sizes))
             dist.all_to_all_single(
                 received, torch.cat(parts), sizes, [part.numel() for part in parts], group=group
             )
-            for box, flat in zip(had, received.split(sizes), strict=True):
-                new.fill(box, flat)
+            for region, flat in zip(had, received.split(sizes), strict=True):
+                new.write(region, flat)
+        if "REDUCTION_AVG" in reductions:
+            axes = zip(step["group_shape"], reductions, strict=True)
+            new.tensor /= math.prod(size for size, how in axes if how == "REDUCTION_AVG")
         return new.tensor

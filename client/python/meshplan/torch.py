@@ -1,10 +1,12 @@
 """To and from PyTorch's DeviceMesh and placements. Device ids are ranks."""
 
+import itertools
 import math
 import re
 from typing import Any
 
 import torch
+from torch.distributed._shard.sharded_tensor import ShardedTensorMetadata
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
@@ -42,7 +44,7 @@ def to_device_mesh(mesh: Mesh, device_type: str) -> DeviceMesh:
 def _format(placement: Any) -> str:
     if type(placement) is _StridedShard:
         return f"_StridedShard({placement.dim}, {placement.split_factor})"
-    # Subclasses of Partial hold masks or norms, not plain summands.
+    # Subclasses of Partial hold masks or norms, not plain terms.
     if type(placement) not in (Shard, Replicate, Partial):
         raise ValueError(f"meshplan has no counterpart of {placement!r}")
     return repr(placement)
@@ -70,6 +72,33 @@ def from_dtensor(tensor: DTensor) -> Layout:
     return from_placements(tensor.device_mesh, tensor.placements, tensor.shape, tensor.dtype)
 
 
+def from_sharded_tensor(metadata: ShardedTensorMetadata) -> Layout:
+    """From `ShardedTensor.metadata()`. Its shards must form a grid, with one for each rank."""
+    shards = sorted(metadata.shards_metadata, key=lambda s: (s.shard_offsets, s.shard_sizes))
+    # An empty shard is no part of the grid: it may stand anywhere, and holds nothing.
+    shards = [shard for shard in shards if math.prod(shard.shard_sizes)]
+    boxes = [tuple(zip(s.shard_offsets, s.shard_sizes, strict=True)) for s in shards]
+    cuts = [sorted(set(of_dim)) for of_dim in zip(*boxes, strict=True)]
+    ranks: list[Any] = [shard.placement and shard.placement.rank() for shard in shards]
+    if (
+        not shards
+        or math.prod(map(len, cuts)) != len(boxes)
+        or boxes != list(itertools.product(*cuts))
+    ):
+        raise ValueError("the shards do not form a grid, so no mesh holds them")
+    if None in ranks or len(set(ranks)) < len(ranks):
+        raise ValueError("each shard needs a rank of its own")
+    return {
+        "mesh": values.mesh({f"dim{dim}": len(spans) for dim, spans in enumerate(cuts)}, ranks),
+        "shape": list(metadata.size),
+        "dtype": str(metadata.tensor_properties.dtype),
+        "spec": ", ".join(
+            f"sizes(dim{dim}, {', '.join(str(size) for _, size in spans)})"
+            for dim, spans in enumerate(cuts)
+        ),
+    }
+
+
 def to_placements(client: Client, layout: Layout) -> tuple[Placement, ...]:
     """Refuses a layout that PyTorch would cut elsewhere."""
     text = translate(client, layout, "placements")
@@ -78,8 +107,8 @@ def to_placements(client: Client, layout: Layout) -> tuple[Placement, ...]:
         numbers = [int(number) for number in re.findall(r"\d+", arguments)]
         if kind == "_StridedShard":
             placements.append(_StridedShard(numbers[0], split_factor=numbers[1]))
+        elif kind == "Partial":
+            placements.append(Partial(arguments.strip("'") or "sum"))
         else:
-            placements.append(
-                {"Shard": Shard, "Replicate": Replicate, "Partial": Partial}[kind](*numbers)
-            )
+            placements.append(Shard(numbers[0]) if kind == "Shard" else Replicate())
     return tuple(placements)

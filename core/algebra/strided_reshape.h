@@ -1,0 +1,20 @@
+#ifndef MESHPLAN_CORE_ALGEBRA_STRIDED_RESHAPE_H_
+#define MESHPLAN_CORE_ALGEBRA_STRIDED_RESHAPE_H_
+
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/layout/layout.h"
+
+namespace meshplan {
+
+// A layout of `type`, with parts and cuts of any kind, that places elements as
+// `layout` does; or the old dim for which none was found. The tensor is not
+// empty.
+absl::StatusOr<std::variant<Layout, int>> ReshapeWithAnyCuts(
+    const Layout& layout, const TensorType& type, Budget& budget);
+
+}  // namespace meshplan
+
+#endif  // MESHPLAN_CORE_ALGEBRA_STRIDED_RESHAPE_H_
