@@ -10,8 +10,9 @@
 namespace meshplan {
 namespace {
 
-// Each uneven one multiplies the lengths that a check has to follow.
+// These bound the lengths that a check has to follow.
 constexpr int kMaxUnevenStridedCuts = 6;
+constexpr size_t kMaxSizesBeforeStrides = 256;
 
 // The `index`th of `count` pieces of ceil(size / count).
 Range Piece(Range whole, int64_t count, int64_t index) {
@@ -259,9 +260,33 @@ class DimCut::Checker {
              ", but there are ", *lengths_.begin(), " indices of ", Dim(),
              " to cut");
     } else {
-      const std::vector<int64_t> sizes = stage.cut->Sizes();
-      lengths_ = {sizes.begin(), sizes.end()};
-      profile_.even &= lengths_.size() == 1;
+      BySizes(stage);
+    }
+  }
+
+  void BySizes(const Stage& stage) {
+    const std::vector<int64_t> sizes = stage.cut->Sizes();
+    const auto [shortest, longest] = std::ranges::minmax(sizes);
+    profile_.even &= shortest == longest;
+    int64_t later_pieces = 1;
+    bool plain_later = true;
+    for (const Stage& later :
+         std::span(cut_.stages_).subspan(&stage - cut_.stages_.data() + 1)) {
+      later_pieces = SaturatingMul(later_pieces, SizeOf(later));
+      plain_later &= !later.cut || later.cut->IsPlain();
+    }
+    // Before plain cuts, only the longest and one that they do not divide
+    // count.
+    lengths_ = {longest};
+    for (const int64_t size : sizes) {
+      if (!plain_later || (lengths_.size() == 1 && size % later_pieces != 0)) {
+        lengths_.insert(size);
+      }
+      if (lengths_.size() > kMaxSizesBeforeStrides) {
+        return Refuse("only plain cuts may follow the more than ",
+                      kMaxSizesBeforeStrides, " different sizes of ",
+                      AxesOf(stage));
+      }
     }
   }
 

@@ -26,10 +26,10 @@ absl::Status ShardList::CountBoxes(Budget& budget) {
   const Mesh& mesh = layout_->mesh();
   for (int dim = 0; dim < layout_->rank(); ++dim) {
     // The open device's runs, and their copies while they are cut.
+    const int64_t runs = layout_->CutOf(dim).max_run_count();
     MP_RETURN_IF_ERROR(
-        budget.Reserve(std::min(layout_->CutOf(dim).max_run_count(),
-                                budget.limits().list_length.value),
-                       4 * sizeof(Range)));
+        budget.limits().list_length.Check("boxes of a shard", runs));
+    MP_RETURN_IF_ERROR(budget.Reserve(runs, 4 * sizeof(Range)));
     if (DigitsOfDim(*layout_, dim)) continue;
     varying_.insert(varying_.end(), layout_->split(dim).begin(),
                     layout_->split(dim).end());

@@ -14,6 +14,20 @@
 namespace meshplan::handlers {
 namespace {
 
+bool IsAsGiven(const Mesh& mesh, const v1::Mesh& given) {
+  const auto same_axis = [](const Axis& a, const v1::Axis& b) {
+    return a.name == b.name() && a.size == b.size();
+  };
+  if (!std::equal(mesh.axes().begin(), mesh.axes().end(), given.axes().begin(),
+                  given.axes().end(), same_axis)) {
+    return false;
+  }
+  for (int i = 0; i < given.device_ids_size(); ++i) {
+    if (mesh.DeviceAt(i) != given.device_ids(i)) return false;
+  }
+  return !given.device_ids().empty() || mesh.listed_ids().empty();
+}
+
 void WriteTensorMap(const TensorMap& map, v1::TensorMap& out) {
   const bool nested = std::ranges::any_of(
       map, [](const auto& values) { return values.size() > 1; });
@@ -136,12 +150,7 @@ absl::Status ValidateLayout(const v1::ValidateLayoutRequest& request,
   response.set_replica_count(layout->replica_count());
   response.set_uneven(WriteUneven(layout->uneven()));
   WritePartial(*layout, response);
-  // A mesh in another order has axes of its own too.
-  if (!std::ranges::equal(request.layout().mesh().axes(), layout->mesh().axes(),
-                          [](const v1::Axis& given, const Axis& used) {
-                            return given.name() == used.name &&
-                                   given.size() == used.size;
-                          })) {
+  if (!IsAsGiven(layout->mesh(), request.layout().mesh())) {
     WriteMesh(layout->mesh(), *response.mutable_mesh());
   }
   Translate(*layout, *response.mutable_translations());

@@ -120,9 +120,12 @@ def strided(client, executor, rank):
     draw = random.Random(1)
     for _ in range(80):
         shape = draw.choice([(24, 8), (11, 5), (12, 6)])
-        # Rank 0 scatters the tensor, so DTensor's own collectives make the shards.
+        # PyTorch scatters only even strided shards; the others each rank cuts for itself.
+        sender = 0 if shape == (24, 8) else None
         before, after = (
-            distribute_tensor(whole_tensor(shape), device_mesh, draw.choices(choices, k=2))
+            distribute_tensor(
+                whole_tensor(shape), device_mesh, draw.choices(choices, k=2), src_data_rank=sender
+            )
             for _ in range(2)
         )
         source, target = (
@@ -152,6 +155,14 @@ def packed(client, executor, rank):
     for before, after in itertools.permutations(shards, 2):
         result = executor.reshard(shards[before], {**qkv, "spec": before}, {**qkv, "spec": after})
         assert torch.equal(result, shards[after]), (before, after)
+
+    # XLA's list of devices brings an order of its own.
+    listed = {"mesh": GRID, "shape": [4, 4], "spec": "{devices=[2,2]3,0,1,2}"}
+    plain = {**listed, "spec": "dp, tp"}
+    result = executor.reshard(listed_shard(client, plain, rank), plain, listed)
+    assert torch.equal(result, listed_shard(client, listed, rank))
+    with pytest.raises(ValueError, match="another mesh"):
+        meshplan.torch.to_placements(client, listed)
 
     gate_up = {**qkv, "parts": [{"size": 8}, {"size": 8}], "spec": "tp"}
     device_mesh = meshplan.torch.to_device_mesh(GRID, "cpu")

@@ -78,7 +78,9 @@ class Executor:
         for step in plan["steps"]:
             mesh = plan["mesh"].copy()
             if step["target_order"]:
-                mesh["device_ids"] = target["mesh"].get("device_ids", [])
+                # XLA's text may give the target another order than its mesh has.
+                order = self._client.validate_layout(layout=target).get("mesh", target["mesh"])
+                mesh["device_ids"] = order.get("device_ids", [])
             after: Layout = {
                 "mesh": mesh,
                 "shape": source.get("shape", []),

@@ -11,6 +11,8 @@ def translate(client: Client, layout: Layout, notation: Literal["spec", "placeme
     answer = client.validate_layout(layout=layout)
     if not answer["valid"]:
         raise ValueError("; ".join(f"{v['field']}: {v['message']}" for v in answer["violations"]))
+    if "mesh" in answer:
+        raise ValueError(f"the spec needs another mesh; give the layout on {answer['mesh']}")
     translations: Any = answer["translations"]
     if notation not in translations:
         raise ValueError(translations[f"no_{notation}"])
