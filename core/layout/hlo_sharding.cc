@@ -118,13 +118,7 @@ Digits DigitsOfIota(const Tiling& tiling) {
   }
   Digits digits;
   for (const int64_t i : tiling.transpose) {
-    const PositionDigit digit = {tiling.iota_shape[i], strides[i]};
-    if (digit.size == 1) continue;
-    if (!digits.empty() && Continues(digits.back(), digit)) {
-      digits.back() = {digits.back().size * digit.size, digit.stride};
-    } else {
-      digits.push_back(digit);
-    }
+    AppendDigit({tiling.iota_shape[i], strides[i]}, digits);
   }
   return digits;
 }

@@ -13,18 +13,20 @@ bool Continues(const PositionDigit& major, const PositionDigit& minor) {
   return major.stride == minor.size * minor.stride;
 }
 
+void AppendDigit(PositionDigit digit, std::vector<PositionDigit>& digits) {
+  if (digit.size == 1) return;
+  if (!digits.empty() && Continues(digits.back(), digit)) {
+    digits.back() = {digits.back().size * digit.size, digit.stride};
+  } else {
+    digits.push_back(digit);
+  }
+}
+
 std::vector<PositionDigit> PositionDigits(const Mesh& mesh,
                                           std::span<const int> axes) {
   std::vector<PositionDigit> digits;
-  for (int axis : axes) {
-    const PositionDigit digit = {mesh.size(axis), mesh.stride(axis)};
-    if (digit.size == 1) continue;
-    if (!digits.empty() && Continues(digits.back(), digit)) {
-      digits.back() = {digits.back().size * digit.size, digit.stride};
-    } else {
-      digits.push_back(digit);
-    }
-  }
+  for (int axis : axes)
+    AppendDigit({mesh.size(axis), mesh.stride(axis)}, digits);
   return digits;
 }
 

@@ -24,6 +24,9 @@ std::vector<PositionDigit> PositionDigits(const Mesh& mesh,
 // Whether `minor` goes on where `major` ends, so that the two are one digit.
 bool Continues(const PositionDigit& major, const PositionDigit& minor);
 
+// Drops a digit of size 1, and merges one that continues the last.
+void AppendDigit(PositionDigit digit, std::vector<PositionDigit>& digits);
+
 // The digit of each axis, in mesh order.
 std::vector<PositionDigit> DigitsOfAxes(const Mesh& mesh);
 
