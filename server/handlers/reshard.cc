@@ -31,7 +31,14 @@ absl::Status ShareAxes(const v1::PlanReshardRequest& request, Layout& source,
   for (Layout* end : {&source, &target}) {
     MP_ASSIGN_OR_RETURN(const Mesh own,
                         Mesh::Create(fine.axes(), end->mesh().listed_ids()));
-    MP_ASSIGN_OR_RETURN(*end, OnSplitMesh(*end, own));
+    absl::StatusOr<Layout> split = OnSplitMesh(*end, own);
+    if (!split.ok()) {
+      return InvalidArgument(
+          end == &source ? "source: " : "target: ", split.status().message(),
+          ", as the other layout's spec needs; PlanTransfer moves between any "
+          "axes");
+    }
+    *end = *std::move(split);
   }
   return absl::OkStatus();
 }

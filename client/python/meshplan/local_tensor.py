@@ -72,10 +72,8 @@ class LocalTensor:
         if all(len(runs) == 1 for runs in places):
             return tuple(slice(run.start, run.stop) for (run,) in places)
         device = self.tensor.device
-        return torch.meshgrid(
-            [
-                torch.cat([torch.arange(r.start, r.stop, device=device) for r in runs])
-                for runs in places
-            ],
-            indexing="ij",
-        )
+        indices = [
+            torch.cat([torch.arange(run.start, run.stop, device=device) for run in runs])
+            for runs in places
+        ]
+        return tuple(torch.meshgrid(indices, indexing="ij"))
