@@ -19,18 +19,18 @@ int main(int argc, char** argv) {
     previous.push_back(rank);
   }
   const int64_t ranks = std::stoll(argv[1]);
-  using meshplan::Strategy;
+  using buffers::Strategy;
   for (const auto& [description, strategy] :
-       {std::pair<meshplan::BuffersDescription, Strategy>{{sizes, ranks},
-                                                          Strategy::kShampoo},
-        {{sizes, ranks, 64, costs}, Strategy::kBalanced},
-        {{sizes, ranks, 64, {}, previous}, Strategy::kBalanced}}) {
+       {std::pair<buffers::BuffersDescription, buffers::Strategy>{{sizes, ranks},
+                                                          buffers::Strategy::kShampoo},
+        {{sizes, ranks, 64, costs}, buffers::Strategy::kBalanced},
+        {{sizes, ranks, 64, {}, previous}, buffers::Strategy::kBalanced}}) {
     std::vector<double> times(5);
     for (double& time : times) {
       time = meshplan::Milliseconds([&] {
         meshplan::Budget budget;
-        CHECK_OK(Distribute(
-            meshplan::BufferProblem::Create(description, budget).value(),
+        CHECK_OK(buffers::Distribute(
+            buffers::BufferProblem::Create(description, budget).value(),
             strategy, budget));
       });
     }

@@ -7,7 +7,7 @@
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
-#include "client/formats/json.h"
+#include "formats/json.h"
 #include "client/in_process.h"
 #include "proto/api.h"
 

@@ -2,7 +2,7 @@
 
 #include "absl/log/check.h"
 #include "absl/time/clock.h"
-#include "client/formats/json.h"
+#include "formats/json.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "proto/api.h"

@@ -9,9 +9,9 @@
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
-#include "client/formats/files.h"
-#include "client/formats/lists.h"
-#include "client/formats/npy.h"
+#include "formats/files.h"
+#include "formats/lists.h"
+#include "formats/npy.h"
 #include "hwy/aligned_allocator.h"
 #include "hwy/targets.h"
 
@@ -36,17 +36,17 @@ struct Array {
 void Run(const std::vector<std::string>& arguments) {
   const Array operand(arguments[1] + "/operand.npy");
   const Array source(arguments[1] + "/source.npy");
-  ScatterDescription description = {operand.type,
+  scatter::ScatterDescription description = {operand.type,
                                     source.type,
                                     ParseIntegers(arguments[2]).value(),
                                     ParseIntegers(arguments[3]).value(),
                                     {},
-                                    Select::kMaxOrNan};
+                                    scatter::Select::kMaxOrNan};
   const std::vector<int64_t> padding = ParseIntegers(arguments[4]).value();
   for (int64_t pad : padding) description.padding.push_back({pad, pad});
   const int threads = std::stoi(arguments[5]);
   if (arguments[6] == "avx2") hwy::DisableTargets(HWY_AVX3);
-  const ScatterProblem problem = ScatterProblem::Create(description).value();
+  const scatter::ScatterProblem problem = scatter::ScatterProblem::Create(description).value();
   const size_t size = operand.bytes.size();
   const auto result = hwy::AllocateAligned<char>(size);
   const auto copy = [&] {
@@ -61,7 +61,7 @@ void Run(const std::vector<std::string>& arguments) {
   };
   const auto [copy_ms, kernel_ms] = Race(31, copy, [&] {
     Budget budget;
-    CHECK_OK(SelectAndScatter(problem, operand.bytes, source.bytes,
+    CHECK_OK(scatter::SelectAndScatter(problem, operand.bytes, source.bytes,
                               {result.get(), size}, threads, budget));
   });
   const auto file = AtomicFile::Create(arguments[1] + "/result.bin").value();

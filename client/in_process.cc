@@ -2,15 +2,15 @@
 
 #include <thread>
 
-#include "server/handlers/methods.h"
-#include "server/handlers/scatter.h"
+#include "service/methods.h"
+#include "service/scatter.h"
 
 namespace meshplan {
 namespace {
 
 class InProcess final : public Client {
  public:
-  explicit InProcess(const Limits& limits) : limits_(limits) {}
+  InProcess(const Limits& limits, const hardware::Catalog& catalog) : limits_(limits), catalog_(catalog) {}
 
   absl::Status StreamScatter(const v1::SelectAndScatterRequest& header,
                              std::string_view operand, std::string_view source,
@@ -48,16 +48,17 @@ class InProcess final : public Client {
     copy->CopyFrom(request);
     Budget budget(limits_);
     return FindMethod(&method)->Run(
-        *copy, budget, std::thread::hardware_concurrency(), response);
+        *copy, catalog_, budget, std::thread::hardware_concurrency(), response);
   }
 
   const Limits limits_;
+  const hardware::Catalog& catalog_;
 };
 
 }  // namespace
 
-std::unique_ptr<Client> InProcessClient(const Limits& limits) {
-  return std::make_unique<InProcess>(limits);
+std::unique_ptr<Client> InProcessClient(const Limits& limits, const hardware::Catalog& catalog) {
+  return std::make_unique<InProcess>(limits, catalog);
 }
 
 }  // namespace meshplan

@@ -33,6 +33,10 @@ const MethodDescriptor* MethodTaking(
   return nullptr;
 }
 
+bool IsInputOfPlan(const google::protobuf::FieldDescriptor& field) {
+  return field.file()->FindMessageTypeByName("EstimateJobRequest")->FindFieldByName(field.name()) != nullptr;
+}
+
 std::string PathOf(const MethodDescriptor& method) {
   return absl::StrCat("/", method.service()->full_name(), "/", method.name());
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "CLI/CLI.hpp"
+#include "formats/catalog_files.h"
 #include "proto/version.h"
 #include "server/admission/cgroup.h"
 
@@ -115,8 +116,19 @@ std::variant<ServerOptions, int> ParseServerFlags(int argc, char** argv) {
   AddListeningFlags(app, options);
   AddLimitFlags(app, options);
   AddTimeFlags(app, options);
+  std::vector<std::string> accelerators;
+  std::string calibration;
+  app.option_defaults()->group("Hardware");
+  app.add_option("--accelerator-file", accelerators, "The profile of a further device; may be repeated")
+      ->default_str("");
+  app.add_option("--calibration", calibration, "A file from `meshplan calibrate`; default: the built-in one");
   try {
     app.parse(argc, argv);
+    auto catalog = std::make_shared<hardware::Catalog>();
+    if (const absl::Status status = ReadCatalogFiles(accelerators, calibration, *catalog); !status.ok()) {
+      throw CLI::ValidationError(std::string(status.message()));
+    }
+    options.catalog = std::move(catalog);
     const int64_t affordable = options.memory_limit / 16;
     if (options.request_bytes.value > affordable &&
         app.count(options.request_bytes.flag) > 0) {

@@ -2,9 +2,11 @@
 #define MESHPLAN_SERVER_OPTIONS_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "core/base/limits.h"
+#include "core/hardware/catalog.h"
 
 namespace meshplan {
 
@@ -22,6 +24,7 @@ struct ServerOptions {
   bool allow_plaintext = false;
   bool no_compute = false;
   bool no_reflection = false;
+  std::shared_ptr<const hardware::Catalog> catalog = std::make_shared<hardware::Catalog>();
   TlsFiles tls;
   double tls_reload_seconds = 10;
 

@@ -113,6 +113,7 @@ class RunningServer final : public Server {
          {"security", tls_ == nullptr                  ? "plaintext"
                       : options_.tls.client_ca.empty() ? "tls"
                                                        : "mutual tls"},
+         {"calibration", options_.catalog->calibration().identity},
          {"threads", absl::StrCat(options_.threads)},
          {"memory_limit", FormatBytes(options_.memory_limit)}});
     return absl::OkStatus();

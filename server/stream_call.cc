@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "grpcpp/impl/proto_utils.h"
-#include "server/handlers/methods.h"
-#include "server/handlers/scatter.h"
+#include "service/methods.h"
+#include "service/scatter.h"
 
 namespace meshplan {
 namespace {

@@ -27,7 +27,7 @@ struct UnaryCall {
         *method.response_prototype().New(&arena);
     MP_RETURN_IF_ERROR(dispatcher.Parse(request, budget, parsed));
     MP_RETURN_IF_ERROR(
-        method.Run(parsed, budget, dispatcher.options().threads, answer));
+        method.Run(parsed, *dispatcher.options().catalog, budget, dispatcher.options().threads, answer));
     const size_t length = answer.ByteSizeLong();
     MP_RETURN_IF_ERROR(budget.Reserve(length, 1));
     const grpc::Slice bytes(length);

@@ -3,7 +3,7 @@
 
 #include "grpcpp/support/server_callback.h"
 #include "server/dispatcher.h"
-#include "server/handlers/methods.h"
+#include "service/methods.h"
 
 namespace meshplan {
 

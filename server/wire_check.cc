@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
+#include "proto/api.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -21,13 +22,6 @@ using Wire = ::google::protobuf::internal::WireFormatLite;
 constexpr int64_t kBytesPerNumber = 20;
 constexpr int64_t kBytesPerString = 96;
 constexpr int64_t kBytesPerField = 40;
-
-// A plan's inputs are what EstimateJob takes. All else in it was computed.
-bool IsInputOfPlan(const FieldDescriptor& field) {
-  return field.file()
-             ->FindMessageTypeByName("EstimateJobRequest")
-             ->FindFieldByName(field.name()) != nullptr;
-}
 
 class Walker {
  public:

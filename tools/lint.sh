@@ -18,6 +18,7 @@ api_image() { buf build proto --exclude-source-info --output -; }
 
 if [[ ${1:-} == --fix ]]; then
   clang-format -i "${cpp[@]}"
+  python tools/build_deps.py --fix
   buildifier -lint=fix -warnings="$buildifier_warnings" "${starlark[@]}"
   buf format --write proto
   python -m tools.api.reference >docs/api.md
@@ -31,6 +32,7 @@ status=0
 check() { "$@" || { echo "lint: $1 failed" >&2 && status=1; }; }
 check clang-format --dry-run --Werror "${cpp[@]}"
 check buildifier -mode=check -lint=warn -warnings="$buildifier_warnings" "${starlark[@]}"
+check python tools/build_deps.py
 check buf lint proto
 check buf format --diff --exit-code proto
 check breaking

@@ -9,7 +9,7 @@
 #include "client/cli/model_file.h"
 #include "client/cli/namings.h"
 #include "client/cli/table.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 #include "core/base/text.h"
 #include "meshplan/v1/algebra.pb.h"
 

@@ -6,7 +6,7 @@
 #include "absl/log/die_if_null.h"
 #include "absl/strings/strip.h"
 #include "client/cli/field_text.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 #include "core/base/text.h"
 
 namespace meshplan::cli {
@@ -108,6 +108,11 @@ Command& Command::ReadEach(const std::string& flag, Reader reader,
 Command& Command::Text(const std::string& flag, std::string& value,
                        const std::string& help, Need need) {
   parser_->app->add_option(flag, value, help)->required(need == kRequired);
+  return *this;
+}
+
+Command& Command::Texts(const std::string& flag, std::vector<std::string>& values, const std::string& help) {
+  parser_->app->add_option(flag, values, help)->allow_extra_args(!flag.starts_with('-'));
   return *this;
 }
 

@@ -7,6 +7,8 @@ namespace meshplan::cli {
 
 // Each adds the subcommands of one file to the program.
 void AddJobCommands(Command& program);
+void AddSizingCommands(Command& program);
+void AddCalibrateCommands(Command& program);
 void AddPlacementCommands(Command& program);
 void AddReplanCommands(Command& program);
 void AddLayoutCommands(Command& program);

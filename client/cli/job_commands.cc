@@ -2,7 +2,7 @@
 #include "client/cli/job_flags.h"
 #include "client/cli/job_report.h"
 #include "client/cli/table.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 namespace {
@@ -16,6 +16,15 @@ void PrintRanking(const v1::PlanJobResponse& answer) {
         answer.has_fewest_node_count()
             ? absl::StrCat(answer.fewest_node_count())
             : "none found");
+  Table changes({"it fits if you", ">on nodes", ""});
+  for (const v1::Suggestion& suggestion : answer.suggestions()) {
+    changes.Add(suggestion.message(), suggestion.node_count(),
+                suggestion.alters_training() ? "which alters the training" : "");
+  }
+  if (!answer.suggestions().empty()) {
+    Print();
+    changes.Print();
+  }
   Print();
   PrintRejections(answer.rejections());
   if (answer.plans().empty()) return;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/display.h"
 #include "client/cli/table.h"
@@ -21,7 +22,7 @@ std::string Gib(int64_t bytes) {
 
 // "marginal" for FIT_MARGINAL.
 std::string Word(const std::string& name) {
-  return absl::AsciiStrToLower(name.substr(name.find('_') + 1));
+  return absl::StrReplaceAll(absl::AsciiStrToLower(name.substr(name.find('_') + 1)), {{"_", " "}});
 }
 
 std::string MemoryBar(int64_t bytes, const v1::EstimateJobResponse& estimate) {
@@ -67,22 +68,6 @@ void PrintCaveats(const v1::EstimateJobResponse& estimate) {
   }
 }
 
-// "dp=8 tp=4 pp=2": the degrees above 1.
-std::string FormatDegrees(const v1::Parallelism& p) {
-  std::string text = absl::StrCat("dp=", p.dp());
-  if (p.dp_replicate() > 1) {
-    absl::StrAppend(&text, "(", p.dp_replicate(), "x",
-                    p.dp() / p.dp_replicate(), ")");
-  }
-  for (const auto& [name, degree] : {std::pair{" tp=", p.tp()},
-                                     {" pp=", p.pp()},
-                                     {" cp=", p.cp()},
-                                     {" ep=", p.ep()}}) {
-    if (degree > 1) absl::StrAppend(&text, name, degree);
-  }
-  return text;
-}
-
 // With the other choices that are not the plainest.
 std::string FormatLayout(const v1::Parallelism& p) {
   std::string text = FormatDegrees(p);
@@ -96,7 +81,29 @@ std::string FormatLayout(const v1::Parallelism& p) {
   return text;
 }
 
+// "none", "full", "12 layers" or "layernorm+moe_act".
+std::string FormatRecomputation(const v1::Parallelism& p) {
+  return p.has_recompute_layers()         ? absl::StrCat(p.recompute_layers(), p.recompute_layers() == 1 ? " layer" : " layers")
+         : !p.recompute_modules().empty() ? absl::StrJoin(p.recompute_modules(), "+")
+                                          : Word(v1::Recompute_Name(p.recompute()));
+}
+
 }  // namespace
+
+std::string FormatDegrees(const v1::Parallelism& p) {
+  std::string text = absl::StrCat("dp=", p.dp());
+  if (p.dp_replicate() > 1) {
+    absl::StrAppend(&text, "(", p.dp_replicate(), "x",
+                    p.dp() / p.dp_replicate(), ")");
+  }
+  for (const auto& [name, degree] : {std::pair{" tp=", p.tp()},
+                                     {" pp=", p.pp()},
+                                     {" cp=", p.cp()},
+                                     {" ep=", p.ep()}, {" etp=", p.etp()}}) {
+    if (degree > 1) absl::StrAppend(&text, name, degree);
+  }
+  return text;
+}
 
 std::string FormatSeconds(double seconds) {
   return absl::StrFormat("%.*f s", seconds < 1 ? 3 : 2, seconds);
@@ -106,23 +113,26 @@ void PrintEstimate(const v1::EstimateJobResponse& estimate) {
   if (!estimate.violations().empty()) Print("invalid");
   PrintViolations(estimate.violations());
   Table table({">stage", ">layers", ">weights", ">gradients", ">optimizer",
-               ">activations", ">logits", ">buffers", ">overhead", ">GiB", ""});
+               ">activations", ">logits", ">buffers", ">overhead", ">GiB", "", "at the"});
   int index = 0;
   for (const v1::StageAccount& stage : estimate.stages()) {
     table.Add(index++, stage.layer_count(), Gib(stage.weight_bytes()),
               Gib(stage.gradient_bytes()), Gib(stage.optimizer_bytes()),
               Gib(stage.activation_bytes()), Gib(stage.logit_bytes()),
               Gib(stage.buffer_bytes()), Gib(stage.overhead_bytes()),
-              Gib(stage.peak_bytes()), MemoryBar(stage.peak_bytes(), estimate));
+              Gib(stage.peak_bytes()), MemoryBar(stage.peak_bytes(), estimate), Word(v1::Moment_Name(stage.moment())));
   }
   table.Print();
   const v1::TimeAccount& step = estimate.step();
   Print("verdict: ", Word(v1::Verdict_Name(estimate.verdict())),
         ", by the rules of ", estimate.release());
   Print("fit: ", Word(v1::Fit_Name(estimate.fit())), ", ",
-        Gib(estimate.peak_bytes()), " of ", Gib(estimate.usable_bytes()),
+        Gib(estimate.allocated_bytes()), " allocated and ", Gib(estimate.peak_bytes()), " reserved of ", Gib(estimate.usable_bytes()),
         " GiB");
-  Print("step: ", FormatSeconds(estimate.step_seconds()), " = compute ",
+  if (estimate.host_bytes() > 0) Print("host: ", Gib(estimate.host_bytes()), " GiB on a node");
+  Print("step: ", FormatSeconds(estimate.step_seconds()), ", likely from ", FormatSeconds(estimate.step_seconds_low()),
+        " to ", FormatSeconds(estimate.step_seconds_high()));
+  Print("  compute ",
         FormatSeconds(step.compute_seconds()), " + communication ",
         FormatSeconds(step.communication_seconds()), " + bubble ",
         FormatSeconds(step.bubble_seconds()), " + overhead ",
@@ -144,7 +154,7 @@ void PrintPlans(const google::protobuf::RepeatedPtrField<v1::Plan>& plans) {
     const v1::EstimateJobResponse& estimate = plan.estimate();
     table.Add(++rank, plan.node_count(), FormatDegrees(p), p.zero_stage(),
               p.micro_batch_size(), p.virtual_stages(),
-              Word(v1::Recompute_Name(p.recompute())),
+              FormatRecomputation(p),
               FormatSeconds(estimate.step_seconds()),
               absl::StrFormat("%.0f%%", 100 * estimate.flops_utilization()),
               Gib(estimate.peak_bytes()),

@@ -11,6 +11,9 @@ namespace meshplan::cli {
 std::string FormatSeconds(double seconds);
 
 // The account of each stage, and of the step.
+// "dp=8 tp=4 pp=2": the degrees above 1.
+std::string FormatDegrees(const v1::Parallelism& p);
+
 void PrintEstimate(const v1::EstimateJobResponse& estimate);
 
 // One row a plan, with a bar for its memory.

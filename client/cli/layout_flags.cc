@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/field_text.h"
 #include "client/cli/pasted_text.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 #include "core/base/text.h"
 
 namespace meshplan::cli {

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "client/formats/files.h"
-#include "client/formats/json.h"
-#include "client/formats/safetensors.h"
+#include "formats/files.h"
+#include "formats/json.h"
+#include "formats/safetensors.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "meshplan/v1/jobs.pb.h"

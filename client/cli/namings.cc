@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 #include "core/base/text.h"
 
 namespace meshplan::cli {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/strings/strip.h"
-#include "client/formats/files.h"
+#include "formats/files.h"
 
 namespace meshplan::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "client/formats/lists.h"
+#include "formats/lists.h"
 #include "core/base/arithmetic.h"
 #include "core/base/limits.h"
 #include "core/base/status_macros.h"

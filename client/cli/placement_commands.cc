@@ -10,7 +10,7 @@
 #include "client/cli/plan_files.h"
 #include "client/cli/table.h"
 #include "client/cli/topology_flags.h"
-#include "client/formats/files.h"
+#include "formats/files.h"
 #include "core/base/text.h"
 #include "meshplan/v1/placement.pb.h"
 

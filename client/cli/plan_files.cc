@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/table.h"
-#include "client/formats/json.h"
+#include "formats/json.h"
 #include "core/base/text.h"
 
 namespace meshplan::cli {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/cli/command.h"
-#include "client/formats/files.h"
+#include "formats/files.h"
 #include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan::cli {

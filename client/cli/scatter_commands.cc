@@ -8,9 +8,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/table.h"
-#include "client/formats/files.h"
-#include "client/formats/lists.h"
-#include "client/formats/npy.h"
+#include "formats/files.h"
+#include "formats/lists.h"
+#include "formats/npy.h"
 #include "core/base/text.h"
 #include "meshplan/v1/compute_service.pb.h"
 

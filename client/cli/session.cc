@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "client/formats/json.h"
+#include "formats/json.h"
 
 namespace meshplan::cli {
 

@@ -3,6 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/client.h"
+#include "core/hardware/catalog.h"
 #include "google/protobuf/message.h"
 
 namespace meshplan::cli {
@@ -44,6 +45,7 @@ struct Session {
   static void PrintJson(const google::protobuf::Message& message);
 
   Client& client;
+  const hardware::Catalog& catalog;
   bool json;
 };
 

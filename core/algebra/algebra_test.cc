@@ -12,7 +12,7 @@
 #include "core/layout/spec.h"
 #include "core/testing/layouts.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 using ::testing::ElementsAre;
@@ -464,4 +464,4 @@ TEST(ModelLayout, ReportsEveryFaultOnce) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::algebra

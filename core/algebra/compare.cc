@@ -12,7 +12,7 @@
 #include "core/base/status_macros.h"
 #include "core/mesh/grouping.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 // A shard as a set of flat indices: the first, then counts and strides, minor
@@ -235,4 +235,4 @@ bool OnlySplits(const Layout& coarse, const Layout& fine) {
          Refines(coarse.shape(), fine.shape());
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

@@ -5,7 +5,7 @@
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // Whether, on the same devices, each holds the same elements of the row-major
 // flattened tensor, partial over the same groups by the same reductions. Never
@@ -18,6 +18,6 @@ absl::StatusOr<bool> SamePlacement(const Layout& a, const Layout& b,
 // into adjacent factors.
 bool OnlySplits(const Layout& coarse, const Layout& fine);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_COMPARE_H_

@@ -8,7 +8,7 @@
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 constexpr int kMaxSteps = 5000;
@@ -128,4 +128,4 @@ absl::Status GuessCuts(const Layout& layout, const Shape& shape, Budget& budget,
   return Guesser(layout, shape, budget, accept).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

@@ -8,7 +8,7 @@
 #include "core/algebra/digits.h"
 #include "core/base/budget.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // The parts of a position that cut each dim, major to minor.
 using Cuts = std::vector<std::vector<PositionDigit>>;
@@ -21,6 +21,6 @@ absl::Status GuessCuts(
     const Layout& layout, const Shape& shape, Budget& budget,
     absl::FunctionRef<absl::StatusOr<bool>(const Cuts&)> accept);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_CUT_GUESSES_H_

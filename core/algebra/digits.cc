@@ -2,7 +2,7 @@
 
 #include "core/layout/dim_digits.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 void AppendEven(const Digit& digit, std::vector<Digit>& digits) {
@@ -99,4 +99,4 @@ std::vector<std::pair<Range, Range>> MatchDims(const Shape& a, const Shape& b) {
   return matches;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

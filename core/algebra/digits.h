@@ -8,7 +8,7 @@
 #include "core/layout/layout.h"
 #include "core/mesh/position_digits.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // One factor of an element's flat index. A device holds every value of a local
 // digit, and of any other those that its position picks.
@@ -40,6 +40,6 @@ std::vector<Digit> DigitsOf(const Layout& layout);
 // them has a range to itself.
 std::vector<std::pair<Range, Range>> MatchDims(const Shape& a, const Shape& b);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_DIGITS_H_

@@ -9,7 +9,7 @@
 #include "core/base/text.h"
 #include "core/layout/dim_digits.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 template <typename T>
@@ -266,4 +266,4 @@ absl::StatusOr<Layout> LayoutSpace::At(int64_t index) const {
                         {std::move(split)});
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

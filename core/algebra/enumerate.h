@@ -12,7 +12,7 @@
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // Which layouts to list. A count stands for all its ordered factorisations into
 // factors above 1.
@@ -103,6 +103,6 @@ class LayoutSpace {
   int64_t choices_ = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_ENUMERATE_H_

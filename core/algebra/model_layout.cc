@@ -10,7 +10,7 @@
 #include "core/base/text.h"
 #include "core/tensor/dim_names.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 bool Matches(std::string_view pattern, std::string_view name) {
@@ -143,4 +143,4 @@ int64_t ModelLayout::BytesAt(int64_t position) const {
   return bytes;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

@@ -10,7 +10,7 @@
 #include "core/base/budget.h"
 #include "core/layout/description.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // Names the dims of the tensors whose names match. `*` stands for any text.
 struct Naming {
@@ -69,6 +69,6 @@ class ModelLayout {
   std::vector<UnevenKind> uneven_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_MODEL_LAYOUT_H_

@@ -12,7 +12,7 @@
 #include "core/layout/respell.h"
 #include "core/tensor/dim_names.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 std::vector<std::string> SurvivingNames(const TensorType& old,
@@ -246,4 +246,4 @@ absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
   return Obstacle(layout, std::get<int>(general), type.shape());
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

@@ -9,7 +9,7 @@
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // Why a reshape needs traffic.
 struct ReshapeObstacle {
@@ -29,6 +29,6 @@ absl::StatusOr<std::variant<Layout, ReshapeObstacle>> Reshape(
     const Layout& layout, Shape shape, std::vector<std::string> dim_names,
     Budget& budget, bool allow_strided = false);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_RESHAPE_H_

@@ -11,7 +11,7 @@
 #include "core/layout/dim_digits.h"
 #include "core/layout/respell.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 // Carries the cuts over, for one range of matching dims at a time.
@@ -160,4 +160,4 @@ absl::StatusOr<std::variant<Layout, int>> ReshapeWithAnyCuts(
   return carrier.scaled()[0];
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

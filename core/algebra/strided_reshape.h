@@ -7,7 +7,7 @@
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // A layout of `type`, with parts and cuts of any kind, that places elements as
 // `layout` does; or the old dim for which none was found. The tensor is not
@@ -15,6 +15,6 @@ namespace meshplan {
 absl::StatusOr<std::variant<Layout, int>> ReshapeWithAnyCuts(
     const Layout& layout, const TensorType& type, Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_STRIDED_RESHAPE_H_

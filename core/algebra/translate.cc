@@ -11,7 +11,7 @@
 #include "core/mesh/position_digits.h"
 #include "core/tensor/dim_names.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 namespace {
 
 // What a notation can say beyond even blocks.
@@ -185,4 +185,4 @@ absl::StatusOr<std::string> ToSdySharding(const Layout& layout) {
   return Translate(layout, {.name = "Shardy", .pads = true}, FormatSdySharding);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra

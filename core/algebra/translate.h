@@ -7,7 +7,7 @@
 #include "core/layout/description.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::algebra {
 
 // A layout in a framework's notation, under which each device holds what it
 // does now; or FAILED_PRECONDITION with the reason why there is none. PyTorch's
@@ -24,6 +24,6 @@ absl::StatusOr<std::string> ToHloSharding(const Layout& layout);
 // `#sdy.sharding<@mesh, [{"dp"}, {}]>`
 absl::StatusOr<std::string> ToSdySharding(const Layout& layout);
 
-}  // namespace meshplan
+}  // namespace meshplan::algebra
 
 #endif  // MESHPLAN_CORE_ALGEBRA_TRANSLATE_H_

@@ -19,6 +19,7 @@ class EnumSet {
   constexpr void erase(T member) { bits_ &= ~Bit(member); }
   constexpr bool contains(T member) const { return (bits_ & Bit(member)) != 0; }
   constexpr bool empty() const { return bits_ == 0; }
+  constexpr uint32_t bits() const { return bits_; }
   constexpr auto operator<=>(const EnumSet&) const = default;
 
  private:

@@ -6,7 +6,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 Shape MergeDims(Shape shape, const PartitionOptions& options) {
@@ -116,4 +116,4 @@ void Partition::GetBlock(int64_t index, Block& block) const {
   block.flat_offset = tensor->flat_offset + before * tensor->element_bytes;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -10,7 +10,7 @@
 #include "core/base/budget.h"
 #include "core/tensor/tensor_type.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 enum class Merge { kLeftToRight, kRightToLeft, kNone, kKeepShape };
 
@@ -63,6 +63,6 @@ class Partition {
   int64_t total_bytes_ = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_BLOCKS_H_

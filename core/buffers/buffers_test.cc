@@ -6,7 +6,7 @@
 #include "core/buffers/distribute.h"
 #include "core/testing/testing.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 using ::testing::ElementsAre;
@@ -425,4 +425,4 @@ TEST(Partition, BlocksTileTheFlatBuffer) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "core/base/violations.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 absl::StatusOr<CostModel> CostModel::Create(
     std::span<const double> coefficients, double min_cost) {
@@ -48,4 +48,4 @@ double CostModel::CostOf(const Box& block) const {
   return std::isfinite(sum) ? sum + lost : sum;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

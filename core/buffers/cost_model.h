@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/tensor/tensor_type.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // Shampoo's PolynomialComputationalCostModel, to the bit: a block costs the sum
 // over its dims of a polynomial in their size.
@@ -33,6 +33,6 @@ class CostModel {
   double min_cost_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_COST_MODEL_H_

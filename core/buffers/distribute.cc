@@ -16,7 +16,7 @@
 #include "core/buffers/repair.h"
 #include "core/buffers/shampoo.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 // Above this, only the first greedy order is tried.
@@ -267,4 +267,4 @@ absl::StatusOr<Distribution> Distribute(const BufferProblem& problem,
   return plan;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/problem.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 enum class Strategy {
   // Distributed Shampoo's rule. Costs, previous ranks and capacities are only
@@ -39,6 +39,6 @@ struct Distribution {
 absl::StatusOr<Distribution> Distribute(const BufferProblem& problem,
                                         Strategy strategy, Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_DISTRIBUTE_H_

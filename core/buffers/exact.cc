@@ -6,7 +6,7 @@
 
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 struct Score {
@@ -117,4 +117,4 @@ absl::StatusOr<Owners> ExactOwners(const BufferProblem& problem,
   return owners;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/problem.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 inline constexpr int kMaxExactBuffers = 12;
 
@@ -15,6 +15,6 @@ inline constexpr int kMaxExactBuffers = 12;
 absl::StatusOr<Owners> ExactOwners(const BufferProblem& problem,
                                    std::optional<Load> ceiling, Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_EXACT_H_

@@ -7,7 +7,7 @@
 
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 constexpr int64_t kMaxTrials = 6'000'000;
@@ -130,4 +130,4 @@ absl::Status ExchangeBuffers(Packing& packing, Load enough, Budget& budget) {
   }
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -2,7 +2,7 @@
 
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 constexpr int64_t kMaxRankVisits = 4'000'000;
@@ -74,4 +74,4 @@ void GreedyPlacer::Remove(int rank, int kind, int count) {
   Refresh(rank);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -8,7 +8,7 @@
 #include "core/buffers/least_tree.h"
 #include "core/buffers/packing.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // Places buffers one by one, each on the rank that it strains least.
 class GreedyPlacer {
@@ -39,6 +39,6 @@ class GreedyPlacer {
   std::vector<LeastTree<Resource>> by_resource_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_GREEDY_H_

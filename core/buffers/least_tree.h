@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // The least of some keys that change one at a time. A tournament, whose update
 // has no branch that depends on the keys.
@@ -35,6 +35,6 @@ class LeastTree {
   std::vector<Key> nodes_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_LEAST_TREE_H_

@@ -6,7 +6,7 @@
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 absl::StatusOr<Kinds> Kinds::Of(const BufferProblem& problem, Budget& budget) {
   MP_RETURN_IF_ERROR(budget.Reserve(problem.buffer_count(),
@@ -106,4 +106,4 @@ absl::StatusOr<Owners> Packing::ToOwners(Budget& budget) && {
   return owners;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/problem.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // Buffers of equal load are interchangeable. Real models have a handful of
 // kinds however many blocks they have, so the searches work on counts of kinds.
@@ -72,6 +72,6 @@ class Packing {
   std::vector<Load> loads_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_PACKING_H_

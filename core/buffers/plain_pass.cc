@@ -6,7 +6,7 @@
 #include "core/base/status_macros.h"
 #include "core/buffers/packing.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 absl::StatusOr<std::vector<int32_t>> ByDescendingMeasure(
     const BufferProblem& problem, Budget& budget) {
@@ -53,4 +53,4 @@ absl::StatusOr<Owners> PlainPass(const BufferProblem& problem,
   return owners;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/problem.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // The buffers by descending measure, ties in input order.
 absl::StatusOr<std::vector<int32_t>> ByDescendingMeasure(
@@ -27,6 +27,6 @@ absl::StatusOr<Owners> PlainPass(const BufferProblem& problem,
                                  std::span<const int64_t> seated,
                                  Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_PLAIN_PASS_H_

@@ -8,7 +8,7 @@
 #include "core/base/text.h"
 #include "core/base/violations.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 absl::Status CheckLength(std::string_view field, int64_t length, int64_t wanted,
@@ -152,4 +152,4 @@ int64_t BufferProblem::MovedBytes(const Owners& owners) const {
   return moved;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

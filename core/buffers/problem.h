@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // Buffers as a caller gives them, not yet checked. The lists must outlive the
 // problem made from them.
@@ -108,6 +108,6 @@ class BufferProblem {
   double cost_bound_ = 1;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_PROBLEM_H_

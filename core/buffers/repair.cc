@@ -12,7 +12,7 @@
 #include "core/buffers/greedy.h"
 #include "core/buffers/plain_pass.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 using Lots = std::vector<std::pair<int32_t, int32_t>>;  // Kinds and counts.
@@ -311,4 +311,4 @@ int64_t UnavoidableMovedBytes(const BufferProblem& problem, Load ceiling) {
   return moved;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/packing.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // A plan that moves few bytes from the previous ranks, with no rank above
 // `ceiling`. `fresh` is such a plan, which ignores the previous ranks; the
@@ -16,6 +16,6 @@ absl::StatusOr<Owners> RepairOwners(const BufferProblem& problem,
 // What any plan within `ceiling` and the capacities must move.
 int64_t UnavoidableMovedBytes(const BufferProblem& problem, Load ceiling);
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_REPAIR_H_

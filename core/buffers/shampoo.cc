@@ -10,7 +10,7 @@
 #include "core/base/status_macros.h"
 #include "core/buffers/least_tree.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 namespace {
 
 // A key is a rank's load, above its number: one comparison orders both.
@@ -162,4 +162,4 @@ absl::StatusOr<std::vector<int32_t>> ShampooSubGroups(
       [&](int i) { return problem.sizes()[i]; }, budget);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers

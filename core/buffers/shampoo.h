@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/buffers/problem.h"
 
-namespace meshplan {
+namespace meshplan::buffers {
 
 // Distributed Shampoo's rule, to the bit: by descending aligned size, ties in
 // input order, each buffer goes to the least-loaded rank, ties to the lowest.
@@ -28,6 +28,6 @@ absl::StatusOr<Owners> ShampooOwnersByCost(const BufferProblem& problem,
 absl::StatusOr<std::vector<int32_t>> ShampooSubGroups(
     const BufferProblem& problem, Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::buffers
 
 #endif  // MESHPLAN_CORE_BUFFERS_SHAMPOO_H_

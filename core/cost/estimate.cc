@@ -2,28 +2,34 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/base/violations.h"
-#include "core/cost/calibration.h"
 #include "core/cost/lowering.h"
 #include "core/cost/memory.h"
+#include "core/cost/moments.h"
 #include "core/cost/network.h"
 #include "core/cost/step_time.h"
+#include "core/cost/time_range.h"
+#include "core/cost/work.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
 
 namespace meshplan::cost {
 namespace {
 
-void AddCaveats(const training::Job& job, Violations& caveats) {
-  const training::Parallelism& p = job.parallelism();
-  caveats = job.model().caveats();
+void AddCaveats(const training::Job& job, const TimeRange& range, Violations& caveats) {
+  for (const Violation& caveat : job.model().caveats().items()) {
+    if (caveat.code == "PREDICTION_LAYERS" && job.training().mtp_layers > 0) continue;
+    caveats.Add(caveat.code, caveat.field, caveat.message);
+  }
   if (!job.model().architecture().towers.empty()) {
     caveats.Add("TEXT_ONLY", "model",
                 "the batches are taken to have no images or sound: the towers' "
@@ -35,64 +41,59 @@ void AddCaveats(const training::Job& job, Violations& caveats) {
                 job.model().model_type(), " model; bring your own code for it");
   }
   job.framework().AddCaveats(job, caveats);
-
-  const auto unmeasured = [&](bool applies, const char* field,
-                              const auto&... what) {
-    if (applies) caveats.Add("UNMEASURED", field, what...);
-  };
-  unmeasured(
-      job.has_experts(), "model",
-      "no run with experts was measured; routing is taken to be balanced");
-  unmeasured(job.device_count() > 512, "cluster.node_count",
-             "no fitted run had over 512 devices");
-  unmeasured(p.cp > 1, "parallelism.cp", "no fitted run had cp");
-  unmeasured(p.zero_stage > 1, "parallelism.zero_stage",
-             "no fitted run had ZeRO 2 or 3");
-  unmeasured(p.dp_replicate > 1, "parallelism.dp_replicate",
-             "no fitted run had replicas of a sharded state");
+  if (job.parallelism().ep > 1) {
+    caveats.Add("BALANCED_ROUTING", "parallelism.ep",
+                "routing is taken to be balanced; real routing has cost 8% to 20% "
+                "of the throughput");
+  }
+  if (const std::string_view setting = UnbackedSetting(job); !setting.empty()) {
+    caveats.Add("UNMEASURED", "training", "no run or trace backs the memory of ", setting,
+                ", so the fit has wider margins");
+  }
+  if (!range.unmeasured.empty()) {
+    caveats.Add("UNMEASURED", "training", "no run was timed for ", range.unmeasured,
+                "; time one before you rely on the step time");
+  }
 }
 
 }  // namespace
 
-absl::StatusOr<Estimate> EstimateJob(
-    const training::Job& job, Budget& budget,
-    const std::optional<AxisSlowdowns>& slowdowns) {
+absl::StatusOr<Estimate> EstimateJob(const training::Job& job, Budget& budget,
+                                     const std::optional<AxisSlowdowns>& slowdowns) {
   const training::Parallelism& p = job.parallelism();
   // What it gives is small beside what the caller then writes.
   const Budget::Scope scope(budget);
-  MP_RETURN_IF_ERROR(
-      budget.Reserve(p.pp * p.virtual_stages, 4 * sizeof(Estimate::Stage)));
-  MP_RETURN_IF_ERROR(budget.Spend(10'000 + 300 * p.pp * p.virtual_stages +
-                                  20 * job.layer_count()));
-  Lowerer lowerer;
-  MP_ASSIGN_OR_RETURN(const LoweredModel* lowered, lowerer.Lower(job, budget));
-  const Calibration& calibration = Calibration::BuiltIn();
+  MP_RETURN_IF_ERROR(budget.Reserve(p.pp * p.virtual_stages, 8 * sizeof(Estimate::Stage)));
+  MP_RETURN_IF_ERROR(budget.Spend(10'000 + 1000 * p.pp + training::Pipeline::WorkOf(job)));
+  Lowerer lowerer(budget);
+  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, training::Variant::kTypical));
+  MP_ASSIGN_OR_RETURN(const ModelWork* work, lowerer.LowerWork(job));
   const training::Pipeline pipeline(job);
   const Groups groups(job);
-  const MemoryModel memory(job, *lowered, pipeline, calibration);
-  const TimeModel time(job, *lowered, groups,
-                       slowdowns.value_or(groups.flat_slowdowns), calibration);
+  const TimeModel time(job, *work, groups, slowdowns.value_or(groups.flat_slowdowns));
+  const TimeRange range = RangeOf(job);
   Estimate estimate;
   CheckRules(job, estimate.violations);
   job.framework().AddDoubts(job, estimate.doubts);
-  AddCaveats(job, estimate.caveats);
-  estimate.memory = memory.OnWorstStage();
-  if (estimate.memory.peak >= 9e18) {
+  AddCaveats(job, range, estimate.caveats);
+  MP_ASSIGN_OR_RETURN(estimate.memory, JudgeMemory(job, pipeline, lowerer));
+  if (estimate.memory.peak + estimate.memory.host >= 9e18) {
     return InvalidArgument(
         "training.sequence_length, parallelism.micro_batch_size: a device "
         "would hold ",
-        estimate.memory.peak, " bytes, which overflows 64 bits");
+        estimate.memory.peak + estimate.memory.host, " bytes, which overflows 64 bits");
   }
   estimate.step = time.Step(pipeline, estimate.memory.pressure);
+  estimate.min_step_seconds = estimate.step.total() * range.ratio.min;
+  estimate.max_step_seconds = estimate.step.total() * range.ratio.max;
   estimate.flops_utilization =
       ModelFlopsPerToken(job) * job.training().sequence_length *
       job.training().global_batch_size /
-      (estimate.step.total() * job.cluster().device.flops * p.dp * p.tp * p.pp *
-       p.cp);
+      (estimate.step.total() * job.cluster().device.flops * p.dp * p.tp * p.pp * p.cp);
   for (int64_t stage = 0; stage < p.pp; ++stage) {
-    estimate.stages.push_back({pipeline.stages[stage].layer_count,
-                               memory.OnStage(stage),
-                               time.MicroBatch(pipeline, stage)});
+    const StageMemory memory = PeakOfStage(job, lowered, pipeline, stage);
+    estimate.stages.push_back({pipeline.stages[stage].layer_count, memory,
+                               CachedBytes(job, lowered, memory), time.MicroBatch(pipeline, stage)});
   }
   return estimate;
 }

@@ -22,6 +22,7 @@ struct Estimate {
   struct Stage {
     int64_t layers;
     StageMemory memory;
+    double cached_bytes;
     Seconds micro_batch;
   };
 
@@ -33,10 +34,13 @@ struct Estimate {
 
   Violations violations;  // The framework's rules that the job breaks.
   Violations doubts;      // Why it may not run all the same.
-  // What was assumed, and where the job lies outside what was measured.
+  // What was assumed, and what no measurement backs.
   Violations caveats;
-  MemoryModel::Worst memory;
+  MemoryVerdict memory;
   Seconds step;
+  // Between them lie 9 runs of 10.
+  double min_step_seconds = 0;
+  double max_step_seconds = 0;
   // Of the model's own operations, without recomputed ones.
   double flops_utilization = 0;
   std::vector<Stage> stages;

@@ -1,127 +1,144 @@
 #include "core/cost/memory.h"
 
 #include <algorithm>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "core/base/status_macros.h"
+#include "core/cost/lowering.h"
+#include "core/cost/moments.h"
+#include "core/hardware/accelerator.h"
+#include "core/training/framework.h"
+#include "core/training/job.h"
+#include "core/training/pipeline.h"
+#include "core/training/training.h"
 
 namespace meshplan::cost {
 namespace {
 
+using training::Job;
+using training::Variant;
+
 // The largest peak measured on an H100 leaves 2.2 GiB of it unused.
 constexpr int64_t kRuntimeBytes = int64_t{2} << 30;
-// docs/figures.md has the errors that these two rest on.
-constexpr double kYesMargin = 0.10;
-constexpr double kNoMargin = 0.05;
+
+// How far an account may be off. The first is the p90 of the errors on traces and
+// runs, and the second a guess for what none of them backs; see docs/figures.md.
+constexpr double kBackedError = 0.03;
+constexpr double kUnbackedError = 0.10;
+// A full device gives its cache back, but not the gaps between live tensors. This
+// share of what a step allocates and frees keeps the published runs that ran out of
+// memory from kYes.
+constexpr double kFragmentation = 0.15;
+
+double ErrorOf(const Job& job) {
+  return UnbackedSetting(job).empty() ? kBackedError
+                                                      : kUnbackedError;
+}
+
+struct Worst {
+  double allocated = 0;
+  double peak = 0;
+  double safe = 0;  // What it needs to be sure.
+  double host = 0;
+  double external = 0;
+};
+
+absl::StatusOr<Worst> WorstStage(const Job& job, Variant variant,
+                                 const training::Pipeline& pipeline,
+                                 Lowerer& lowerer, double error) {
+  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, variant));
+  Worst worst = {.external = lowered.runtime.external_bytes};
+  for (const auto [stage, copies] : pipeline.distinct_stages) {
+    const StageMemory memory = PeakOfStage(job, lowered, pipeline, stage);
+    const double allocated = memory.allocated();
+    worst.allocated = std::max(worst.allocated, allocated);
+    worst.peak = std::max(worst.peak, allocated + CachedBytes(job, lowered, memory));
+    worst.safe = std::max(worst.safe, allocated * (1 + error) + kFragmentation * memory.transient);
+    worst.host = std::max(worst.host, memory.host * job.cluster().devices_per_node);
+  }
+  return worst;
+}
 
 }  // namespace
+
+std::string_view UnbackedSetting(const Job& job) {
+  const training::Training& training = job.training();
+  if (training.has(training::Feature::kOffloadOptimizer) || training.offloaded_layers > 0) {
+    return "offloading";
+  }
+  if (training.optimizer != training::OptimizerKind::kAdam) {
+    return OptimizerOf(training.optimizer).name;
+  }
+  if (training.lora && training.lora->base_bits == 8) return "an 8-bit base";
+  if (!job.model().has_plain_mixers()) return "recurrent, indexed or compressed attention";
+  return job.framework().UnbackedSetting(job);
+}
 
 int64_t UsableBytes(const hardware::Capacities& device) {
   return device.memory_bytes - kRuntimeBytes;
 }
 
-MemoryModel::MemoryModel(const training::Job& job, const LoweredModel& lowered,
-                         const training::Pipeline& pipeline,
-                         const Calibration& calibration)
-    : job_(job),
-      p_(job.parallelism()),
-      lowered_(lowered),
-      pipeline_(pipeline),
-      calibration_(calibration),
-      runtime_(job.framework().RuntimeOf(job)),
-      logit_bytes_(job.framework().KernelsOf(job).logit_bytes),
-      tokens_(job.tokens()),
-      micro_batches_(job.micro_batches()),
-      dense_share_(1.0 / job.state_shards()),
-      expert_share_(1.0 / job.expert_dp()) {}
-
-bool MemoryModel::ActivationsOverflow(const training::Job& job,
-                                      const LoweredModel& lowered) {
-  const double kept =
-      std::ranges::min(lowered.layers, {}, &LoweredBlock::kept_bytes)
-          .kept_bytes;
-  return job.tokens() * kept * job.layer_count() / job.parallelism().pp >
-         UsableBytes(job.cluster().device) * (1 + kNoMargin);
+double CachedBytes(const Job& job, const Lowered& lowered,
+                   const StageMemory& memory) {
+  const double inputs = lowered.runtime.caches_inputs
+                            ? 2 * job.tokens() * job.model().architecture().hidden.size()
+                            : 0;
+  const hardware::Calibration& calibration = *job.cluster().calibration;
+  const double wanted = calibration.of(lowered.activations->library).cached_share * memory.transient +
+                        calibration.cached_inputs * inputs + calibration.cached_bytes;
+  const double free = UsableBytes(job.cluster().device) - memory.allocated();
+  return std::clamp(free, 0.0, wanted);
 }
 
-double MemoryModel::InFlight(int64_t stage) const {
-  const int64_t later = p_.pp - stage - 1;
-  const int64_t v = p_.virtual_stages;
-  return std::min(1 + (v == 1 ? later : 2 * later + (v - 1) * p_.pp),
-                  micro_batches_ * v);
-}
-
-void MemoryModel::AddState(ParameterCount count, StageMemory& memory) const {
-  const double all = count.total();
-  const double shard =
-      count.dense * dense_share_ + count.expert * expert_share_;
-  const auto bytes = [&](training::StateKind kind) {
-    return kind.bytes * (kind.sharded ? shard : all);
+absl::StatusOr<MemoryVerdict> JudgeMemory(const Job& job,
+                                          const training::Pipeline& pipeline,
+                                          Lowerer& lowerer) {
+  const double error = ErrorOf(job);
+  const auto worst = [&](Variant variant) {
+    return WorstStage(job, variant, pipeline, lowerer, error);
   };
-  const double layer = lowered_.LargestLayer();
-  memory.weights = bytes(runtime_.weights);
-  memory.gradients = bytes(runtime_.gradients);
-  memory.optimizer = bytes({4.0 * (job_.training().optimizer->moments.size() +
-                                   runtime_.master_weights),
-                            runtime_.optimizer_sharded});
-  memory.buffers +=
-      runtime_.stage_buffer_bytes * all + runtime_.layer_buffer_bytes * layer +
-      runtime_.embedding_buffer_bytes * lowered_.embedding +
-      runtime_.largest_unit_buffer_bytes * std::max(lowered_.embedding, layer);
+  MP_ASSIGN_OR_RETURN(const Worst typical, worst(Variant::kTypical));
+  const double usable = UsableBytes(job.cluster().device) - typical.external;
+  const bool varies = job.framework().Varies(job);
+  Worst costliest = typical;
+  Worst leanest = typical;
+  if (varies && typical.safe <= usable) {
+    MP_ASSIGN_OR_RETURN(costliest, worst(Variant::kCostliest));
+  } else if (varies && typical.allocated > usable * (1 + error)) {
+    MP_ASSIGN_OR_RETURN(leanest, worst(Variant::kLeanest));
+  }
+  const double host = job.cluster().host_memory_bytes;
+  const bool host_overflows = host > 0 && leanest.host > host;
+  // The data loader and the processes themselves need some too.
+  const bool host_is_safe = host == 0 || costliest.host * (1 + kUnbackedError) <= host;
+  const double margin = typical.safe - typical.allocated;
+  return MemoryVerdict{
+      .fit = leanest.allocated > usable * (1 + error) || host_overflows ? Fit::kNo
+             : costliest.safe <= usable && host_is_safe                 ? Fit::kYes
+                                                                        : Fit::kMarginal,
+      .allocated = typical.allocated,
+      .peak = typical.peak,
+      .host = typical.host,
+      .excess = costliest.safe - usable,
+      .pressure = std::clamp((typical.safe - usable) / margin, 0.0, 1.0)};
 }
 
-double MemoryModel::Logits(int64_t stage) const {
-  const int64_t head = pipeline_.head_stage;
-  const double count = tokens_ * lowered_.logits;
-  if (head == p_.pp - 1) return stage != head ? 0 : count * logit_bytes_;
-  // The cast and the loss are on the stage after the head.
-  if (stage == head) return count * 2 * InFlight(stage);
-  return stage == head + 1 ? count * (4 + 4 * InFlight(stage)) : 0;
+absl::StatusOr<double> MinStateBytes(const Job& job, Lowerer& lowerer) {
+  int64_t zero_stage = 3;
+  while (!job.traits().zero_stages.contains(zero_stage)) --zero_stage;
+  MP_ASSIGN_OR_RETURN(const Job alone, job.With({.zero_stage = zero_stage}));
+  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(alone, Variant::kLeanest));
+  BlockState all = lowered.state->embedding;
+  all.Add(lowered.state->head);
+  for (const int kind : job.model().layers().kind_of_layer) all.Add(lowered.state->layers[kind]);
+  return all.weights + all.gradients + all.optimizer;
 }
 
-StageMemory MemoryModel::OnStage(int64_t stage) const {
-  StageMemory memory;
-  const double in_flight = InFlight(stage);
-  AddState(lowered_.ParametersOn(pipeline_, stage), memory);
-  double recomputed = 0;
-  for (size_t kind = 0; kind < lowered_.layers.size(); ++kind) {
-    const LoweredBlock& layer = lowered_.layers[kind];
-    const int64_t count = pipeline_.stages[stage].layers_of_kind[kind];
-    if (count == 0) continue;
-    memory.activations +=
-        count * tokens_ * layer.kept_bytes * in_flight / p_.virtual_stages;
-    recomputed = std::max(
-        recomputed, layer.saved_bytes + layer.score_bytes - layer.kept_bytes);
-  }
-  memory.logits = Logits(stage);
-  memory.buffers += tokens_ * recomputed;
-  const double hidden = 2 * tokens_ * job_.model().architecture().hidden.size();
-  // Whole hidden states and their gradients, around tp's collectives.
-  if (p_.tp > 1) {
-    memory.buffers += hidden * (runtime_.holds_tp_buffers ? in_flight : 4);
-  }
-  memory.overhead = calibration_.activation_slack * memory.activations +
-                    calibration_.workspace_bytes;
-  if (runtime_.caches_inputs) {
-    memory.cache =
-        std::clamp(UsableBytes(job_.cluster().device) - memory.needed(), 0.0,
-                   calibration_.cached_inputs * hidden);
-  }
-  return memory;
-}
-
-MemoryModel::Worst MemoryModel::OnWorstStage() const {
-  Worst worst;
-  for (const auto [stage, copies] : pipeline_.distinct_stages) {
-    const StageMemory memory = OnStage(stage);
-    worst.needed = std::max(worst.needed, memory.needed());
-    worst.peak = std::max(worst.peak, memory.peak());
-  }
-  const double usable = UsableBytes(job_.cluster().device);
-  const double safe = usable / (1 + kYesMargin);
-  worst.fit = worst.peak <= safe                         ? Fit::kYes
-              : worst.needed <= usable * (1 + kNoMargin) ? Fit::kMarginal
-                                                         : Fit::kNo;
-  worst.pressure =
-      std::clamp((worst.needed - safe) / (usable - safe), 0.0, 1.0);
-  return worst;
+absl::StatusOr<bool> ActivationsOverflow(const Job& job, Lowerer& lowerer) {
+  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, Variant::kLeanest));
+  return MinActivationBytes(job, lowered) >
+         UsableBytes(job.cluster().device) * (1 + kUnbackedError);
 }
 
 }  // namespace meshplan::cost

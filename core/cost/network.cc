@@ -1,12 +1,13 @@
 #include "core/cost/network.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <numeric>
 #include <string_view>
 
-#include "core/cost/calibration.h"
+#include "core/hardware/calibration.h"
 #include "core/hardware/accelerator.h"
 #include "core/hardware/cluster.h"
 #include "core/mesh/mesh.h"
@@ -17,7 +18,7 @@ namespace meshplan::cost {
 
 std::string_view NameOf(TrafficAxis axis, const training::Job& job) {
   constexpr PerAxis<std::string_view> kNames = {
-      "tp", "cp", "dp_shard", "dp_replicate", "pp", "ep", "edp"};
+      "tp", "cp", "dp_shard", "dp_replicate", "pp", "ep", "edp", "etp"};
   return axis == kDpShard && job.parallelism().dp_replicate == 1 ? "dp"
                                                                  : kNames[axis];
 }
@@ -34,7 +35,7 @@ Groups::Groups(const training::Job& job)
     }
   };
   read(training::DenseMesh(job), kTp, kPp);
-  if (job.has_experts()) read(training::ExpertMesh(job), kEp, kExpertDp);
+  if (job.has_experts()) read(training::ExpertMesh(job), kEp, kExpertTp);
 
   // A scheduler gives a job equal segments of its NVLink domains. The best
   // segment holds the widest group that any could, and divides the job.
@@ -69,8 +70,7 @@ int64_t Groups::NodesSpanned(TrafficAxis axis) const {
 GroupCost::GroupCost(const training::Job& job, const Groups& groups,
                      const AxisSlowdowns& slowdowns,
                      std::initializer_list<TrafficAxis> axes,
-                     const Calibration& calibration) {
-  double local = 1;  // Members that share NVLink, and so their ports.
+                     const hardware::LibraryCosts& library) {
   double slowdown = 0;
   for (const TrafficAxis axis : axes) {
     const AxisSpan span = groups.spans[axis];
@@ -81,16 +81,18 @@ GroupCost::GroupCost(const training::Job& job, const Groups& groups,
     const int64_t run = slowdowns[axis] > 0 && groups.flat_slowdowns[axis] == 0
                             ? groups.devices_per_node
                             : groups.nvlink_run;
-    local *= slowdowns[axis] == 0
+    local_ *= slowdowns[axis] == 0
                  ? span.size
                  : std::clamp<int64_t>(run / span.stride, 1, span.size - 1);
     slowdown = std::max(slowdown, slowdowns[axis]);
   }
   if (size_ == 1) return;
   const hardware::Capacities& device = job.cluster().device;
-  const double near = device.nvlink_bandwidth * calibration.nvlink_efficiency;
+  const hardware::Calibration& calibration = *job.cluster().calibration;
+  const double near = nvlink_bandwidth_ =
+      device.nvlink_bandwidth * calibration.of(job.cluster().accelerator->chip).nvlink;
   if (slowdown == 0) {
-    ring_ = exchange_ = send_ = {near, calibration.collective_seconds};
+    ring_ = exchange_ = send_ = {near, library.collective_seconds};
     return;
   }
   // Leaving NVLink never makes anything faster, whatever the overrides.
@@ -98,14 +100,26 @@ GroupCost::GroupCost(const training::Job& job, const Groups& groups,
       std::min(near, device.network_bandwidth * calibration.network_efficiency /
                          slowdown);
   const double latency =
-      calibration.collective_seconds + (size_ - 1) * calibration.hop_seconds;
+      library.collective_seconds + (size_ - 1) * library.hop_seconds;
   // Rings run through the ports of all local members at once. An exchange sends
   // to its local - 1 neighbours and to the others at the same time.
-  ring_ = {local > 1 ? std::min(near, local * far) : far, latency};
+  ring_ = {local_ > 1 ? std::min(near, local_ * far) : far, latency};
   exchange_ = {
-      (size_ - 1) / std::max((local - 1) / near, (size_ - local) / far),
+      (size_ - 1) / std::max((local_ - 1) / near, (size_ - local_) / far),
       latency};
-  send_ = {far, latency};
+  send_ = {far, library.collective_seconds + library.hop_seconds};
+}
+
+double GroupCost::Dispatch(double bytes, double count, double copies) const {
+  // Of n equal targets, each is missed by all copies with chance (1 - 1/n)^copies.
+  const auto others_reached = [&](double n) {
+    return (n - 1) * (1 - std::pow(1 - 1 / n, copies));
+  };
+  const double tokens_bytes = bytes / copies;
+  const double across = size_ > local_ ? others_reached(size_ / local_) : 0;
+  return count * exchange_.latency_seconds +
+         tokens_bytes * std::max(others_reached(size_) / nvlink_bandwidth_,
+                                 across / send_.bytes_per_second);
 }
 
 }  // namespace meshplan::cost

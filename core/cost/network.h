@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "core/cost/calibration.h"
+#include "core/hardware/calibration.h"
 #include "core/hardware/collective.h"
 #include "core/training/job.h"
 
@@ -21,6 +21,7 @@ enum TrafficAxis {
   kPp,
   kEp,
   kExpertDp,
+  kExpertTp,
   kTrafficAxisCount
 };
 
@@ -62,7 +63,7 @@ class GroupCost {
   GroupCost(const training::Job& job, const Groups& groups,
             const AxisSlowdowns& slowdowns,
             std::initializer_list<TrafficAxis> axes,
-            const Calibration& calibration);
+            const hardware::LibraryCosts& library);
 
   // `count` all-gathers or reduce-scatters, of `bytes` in all when gathered.
   double Ring(double bytes, double count) const {
@@ -74,15 +75,18 @@ class GroupCost {
     return exchange_.Seconds(hardware::Collective::kAllToAll, size_, bytes,
                              count);
   }
-  // To one neighbour, which does not wait for it.
-  double Send(double bytes) const {
-    return size_ > 1
-               ? send_.Seconds(hardware::Collective::kPermute, size_, bytes, 0)
-               : 0;
+  // The same, where a token that has `copies` rows for the ranks crosses each link
+  // only once.
+  double Dispatch(double bytes, double count, double copies) const;
+  // `count` sends to one neighbour.
+  double Send(double bytes, double count) const {
+    return size_ > 1 ? send_.Seconds(hardware::Collective::kPermute, size_, bytes, count) : 0;
   }
 
  private:
   double size_ = 1;
+  double local_ = 1;  // Members that share NVLink, and so their ports.
+  double nvlink_bandwidth_ = 1;
   hardware::Link ring_ = {1, 0};
   hardware::Link exchange_ = {1, 0};
   hardware::Link send_ = {1, 0};

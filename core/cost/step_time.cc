@@ -1,194 +1,219 @@
 #include "core/cost/step_time.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
-#include "core/cost/calibration.h"
-#include "core/cost/lowering.h"
 #include "core/cost/network.h"
-#include "core/hardware/accelerator.h"
+#include "core/cost/parameters.h"
+#include "core/cost/work.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::cost {
 namespace {
 
+using training::Feature;
 using training::Pipeline;
 using training::Recompute;
 
-// FlashAttention 2 reaches 328 of an H100's 989 TFLOP/s.
-constexpr double kFusedAttentionEfficiency = 0.33;
+// One device's share of its host's memory bandwidth, for an optimizer that runs
+// there. It is a guess, which no run backs.
+constexpr double kHostBytesPerSecond = 25e9;
+// Adam reads a gradient, and reads and writes a weight and two moments, in float32.
+constexpr double kHostOptimizerBytes = 28;
 
-double RepeatedShare(Recompute recompute, const training::Kernels& kernels) {
-  if (recompute == Recompute::kFull) return 1;
-  return recompute == Recompute::kSelective &&
-                 kernels.selective ==
-                     training::Kernels::Selective::kEverySecondProduct
-             ? 0.5
-             : 0;
+// Two things run side by side, in uneven pieces, so the longer does not quite hide
+// the shorter. This is their 4-norm.
+double SideBySide(double a, double b) {
+  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
 }
 
 }  // namespace
 
-TimeModel::TimeModel(const training::Job& job, const LoweredModel& lowered,
-                     const Groups& groups, const AxisSlowdowns& slowdowns,
-                     const Calibration& calibration)
+void TimeModel::Pass::Add(const Pass& other, double copies) {
+  compute += copies * other.compute;
+  communication += copies * other.communication;
+  waits += copies * other.waits;
+  host += copies * other.host;
+}
+
+TimeModel::TimeModel(const training::Job& job, const ModelWork& work, const Groups& groups,
+                     const AxisSlowdowns& slowdowns)
     : job_(job),
       p_(job.parallelism()),
-      lowered_(lowered),
-      calibration_(calibration),
-      kernels_(job.framework().KernelsOf(job)),
-      runtime_(job.framework().RuntimeOf(job)),
-      tp_(job, groups, slowdowns, {kTp}, calibration),
-      cp_(job, groups, slowdowns, {kCp}, calibration),
-      shards_(job, groups, slowdowns, {kDpShard, kCp}, calibration),
-      replicas_(job, groups, slowdowns, {kDpReplicate}, calibration),
-      pp_(job, groups, slowdowns, {kPp}, calibration),
-      ep_(job, groups, slowdowns, {kEp}, calibration),
-      expert_shards_(job, groups, slowdowns, {kExpertDp}, calibration),
+      work_(work),
+      calibration_(*job.cluster().calibration),
+      library_(calibration_.of(work.kernels.library)),
+      runtime_(job.framework().RuntimeOf(job, training::Variant::kTypical)),
+      kernels_(job, work.kernels),
+      tp_(job, groups, slowdowns, {kTp}, library_),
+      cp_(job, groups, slowdowns, {kCp}, library_),
+      shards_(job, groups, slowdowns, {kDpShard, kCp}, library_),
+      replicas_(job, groups, slowdowns, {kDpReplicate}, library_),
+      pp_(job, groups, slowdowns, {kPp}, library_),
+      ep_(job, groups, slowdowns, {kEp}, library_),
+      etp_(job, groups, slowdowns, {kExpertTp}, library_),
+      expert_shards_(job, groups, slowdowns, {kExpertDp}, library_),
       tokens_(job.tokens()),
       hidden_bytes_(2 * tokens_ * job.model().architecture().hidden.size()),
-      repeated_(RepeatedShare(p_.recompute, kernels_)),
-      launches_(repeated_ > 0 ? 4.0 / 3 : 1),
-      host_seconds_per_layer_(launches_ * calibration.launch_seconds +
-                              runtime_.stalls * calibration.stall_seconds) {
-  for (const LoweredBlock& layer : lowered.layers) {
-    layers_.push_back(Layer(layer));
-    all_layers_.compute += layer.copies * layers_.back().compute;
-    all_layers_.communication += layer.copies * layers_.back().communication;
+      host_share_(job.training().has(Feature::kCudaGraphs) ? calibration_.graph_share : 1),
+      straggling_(1 + calibration_.straggling * std::log2(job.device_count())) {
+  for (const LayerWork& layer : work.layers) {
+    LayerTime& time = layers_.emplace_back();
+    time.usual = time.again = Forward(layer.forward);
+    time.usual.Add(Backward(layer.forward, time.again), 1);
+    time.usual.host += runtime_.stalls * calibration_.stall_seconds;
+    if (p_.recompute == Recompute::kSelective) time.usual.Add(Forward(layer.selective), 1);
+    all_layers_.Add(time.usual, layer.copies);
+    if (p_.recompute == Recompute::kFull && p_.recompute_layers == 0) {
+      all_layers_.Add(time.again, layer.copies);
+    }
   }
+  head_ = Forward(work.head);
+  head_.Add(Backward(work.head, head_), 1);
+  all_layers_.Add(head_, 1 + job.training().mtp_layers);
 }
 
-double TimeModel::MatmulSeconds(double flops) const {
-  const double capability = job_.cluster().accelerator->compute_capability;
-  const double best =
-      capability > 0 && capability < hardware::Accelerator::kHopper
-          ? calibration_.ampere_efficiency
-          : calibration_.hopper_efficiency;
-  return flops / (job_.cluster().device.flops * best) *
-         (1 + calibration_.half_speed_width /
-                  job_.model().architecture().hidden.size());
+double TimeModel::TpRing(const Traffic& traffic) const {
+  const double seconds = tp_.Ring(tokens_ * traffic.bytes, traffic.count);
+  return job_.training().has(Feature::kTpOverlap) ? calibration_.tp_exposure * seconds : seconds;
 }
 
-double TimeModel::MemorySeconds(double bytes) const {
-  return bytes / job_.cluster().device.memory_bandwidth;
-}
-
-Seconds TimeModel::Layer(const LoweredBlock& layer) const {
-  const bool full = p_.recompute == Recompute::kFull;
-  const bool fused =
-      job_.training().attention == training::AttentionKernel::kFused;
-
-  // A backward costs two forwards. A fused kernel skips what the causal mask
-  // hides.
-  const double attention_passes =
-      3 + (full || (!fused && p_.recompute == Recompute::kSelective));
-  const double attention =
-      attention_passes * tokens_ *
-      (fused ? layer.visible_attention_flops /
-                   (job_.cluster().device.flops * kFusedAttentionEfficiency)
-             : MatmulSeconds(layer.attention_flops));
-  Seconds seconds;
-  seconds.compute =
-      attention +
-      MatmulSeconds((3 + repeated_) * tokens_ * layer.product_flops) +
-      MemorySeconds(calibration_.activation_passes * tokens_ *
-                    (launches_ * layer.saved_bytes +
-                     attention_passes / 3 * layer.score_bytes));
-
-  // The backward has the forward's collectives, reversed.
-  const double passes = 2 + full;
-  const double regathers = kernels_.regathers_inputs && p_.sequence_parallel;
-  seconds.communication = tp_.Ring(
-      tokens_ * (passes * layer.tp_bytes + regathers * layer.tp_gathered_bytes),
-      passes * layer.tp_collectives + regathers * layer.tp_gathers);
-  // Keys and values go round the cp ring while attention runs, but each step
-  // has a fixed cost.
-  const double kv_bytes = tokens_ * p_.cp * layer.kv_bytes;
-  seconds.communication +=
-      std::max(0.0, cp_.Ring(attention_passes * kv_bytes, 0) - attention) +
-      attention_passes * (p_.cp - 1) * calibration_.collective_seconds;
-  seconds.communication += ep_.AllToAll(passes * tokens_ * layer.ep_bytes,
-                                        passes * layer.ep_collectives);
+double TimeModel::Exchanges(const Work& work) const {
+  const training::Training& training = job_.training();
+  double seconds = etp_.Ring(tokens_ * work.etp.bytes, work.etp.count);
+  if (p_.cp > 1) {
+    // Keys and values go round the ring while attention runs, in cp steps.
+    const double ring = cp_.Ring(tokens_ * p_.cp * work.cp.bytes, (p_.cp - 1) * work.cp.count);
+    seconds += std::max(calibration_.cp_exposure * ring, ring - kernels_.Attention(work));
+  }
+  if (p_.ep > 1 && work.ep.count > 0) {
+    const bool fused = training.has(Feature::kFusedDispatch);
+    const double bytes = tokens_ * work.ep.bytes;
+    const double exchange =
+        fused ? ep_.Dispatch(bytes / calibration_.fused_exchange_efficiency, work.ep.count,
+                             job_.model().dispatch()->per_token)
+              : ep_.AllToAll(bytes / calibration_.exchange_efficiency, work.ep.count);
+    seconds += training.has(Feature::kEpOverlap)
+                   ? std::max(calibration_.ep_exposure * exchange, exchange - kernels_.Forward(work))
+                   : exchange;
+  }
   return seconds;
 }
 
-double TimeModel::ShardRing(ParameterCount count, double bytes_each,
-                            double collectives) const {
+TimeModel::Pass TimeModel::Forward(const Work& work) const {
+  // A quantized product first launches the casts of its operands.
+  const double casts =
+      FormatOf(job_.training().precision).bits < 16 ? work.dense.count + work.experts.count : 0;
+  const double collectives = p_.tp > 1 ? work.tp_gathers.count + work.tp_scatters.count : 0;
+  return {.compute = kernels_.Forward(work),
+          .communication = TpRing(work.tp_gathers) + TpRing(work.tp_scatters) + Exchanges(work),
+          .waits = host_share_ * work.dispatches * calibration_.dispatch_seconds,
+          .host = host_share_ * (work.launches + casts + collectives) * library_.launch_seconds};
+}
+
+// It has the forward's collectives, reversed. The sum of a widening product's input
+// gradient, and the second gather of its input, run beside its weight's gradient.
+TimeModel::Pass TimeModel::Backward(const Work& work, const Pass& forward) const {
+  const training::Kernels& kernels = work_.kernels;
+  const bool regathers = p_.sequence_parallel && !kernels.keeps_gathered_inputs;
+  const double hidden = kernels.hides_backward_tp ? 1 - calibration_.backward_tp_exposure : 0;
+  const double gathers = TpRing(work.tp_gathers);
+  return {.compute = kernels_.Backward(work),
+          .communication =
+              forward.communication + gathers * (regathers - 2 * hidden),
+          .waits = forward.waits,
+          .host = 2 * forward.host};
+}
+
+double TimeModel::ShardRing(ParameterCount count, double bytes_each, double collectives) const {
+  if (bytes_each == 0) return 0;
   return shards_.Ring(bytes_each * count.dense, collectives) +
-         (count.expert > 0
-              ? expert_shards_.Ring(bytes_each * count.expert, collectives)
-              : 0);
+         (count.expert > 0 ? expert_shards_.Ring(bytes_each * count.expert, collectives) : 0);
 }
 
 Seconds TimeModel::MicroBatch(const Pipeline& pipeline, int64_t stage) const {
-  const auto& [layers, layers_of_kind] = pipeline.stages[stage];
-  const ParameterCount count = lowered_.ParametersOn(pipeline, stage);
-  const bool head = stage == pipeline.head_stage;
-  const double end_rings = 2 * (stage == 0) + 2 * head;
-  Seconds seconds;
-  for (size_t kind = 0; kind < layers_.size(); ++kind) {
-    seconds.compute += layers_of_kind[kind] * layers_[kind].compute;
-    seconds.communication += layers_of_kind[kind] * layers_[kind].communication;
-  }
-  seconds.communication += tp_.Ring(end_rings * hidden_bytes_, end_rings);
-  if (head) {
-    // The loss goes through a bfloat16 logit, its gradient and a float32 copy.
-    seconds.compute += MatmulSeconds(3 * tokens_ * lowered_.head_flops) +
-                       MemorySeconds(calibration_.activation_passes * 8 *
-                                     tokens_ * lowered_.logits);
-  }
-  // It reads a bfloat16 gradient, and reads and writes the float32 sum.
-  if (runtime_.accumulates_apart) {
-    seconds.compute += MemorySeconds(10 * count.total());
-  }
-
-  // ZeRO 3 gathers the weights for the forward and again for the backward.
-  const double streamed =
-      (runtime_.reduces_each_micro_batch ? runtime_.gradients.bytes : 0) +
-      (p_.zero_stage == 3 ? 4 : 0);
-  if (streamed > 0) {
-    seconds.communication += std::max(
-        0.0, ShardRing(count, streamed, layers * (p_.zero_stage == 3 ? 3 : 1)) -
-                 seconds.total());
-  }
-  seconds.overhead =
-      std::max(0.0, layers * host_seconds_per_layer_ - seconds.total());
-  seconds.communication +=
-      pp_.Send(2 * p_.virtual_stages * hidden_bytes_ / p_.tp);
-  return seconds;
+  return MicroBatch(pipeline, stage, work_.parameters->On(job_, pipeline, stage));
 }
 
-Seconds TimeModel::Tail(const Pipeline& pipeline, int64_t stage,
-                        double micro_batch) const {
-  const int64_t layers = pipeline.stages[stage].layer_count;
-  const ParameterCount count = lowered_.ParametersOn(pipeline, stage);
-  const double gradient = runtime_.gradients.bytes;
-  const int64_t zero = p_.zero_stage;
-  const double owned = zero == 0 ? count.total()
-                                 : count.dense / job_.state_shards() +
-                                       count.expert / job_.expert_dp();
-  Seconds seconds;
-  seconds.compute = MemorySeconds(calibration_.optimizer_traffic_bytes * owned);
-  if (runtime_.reduces_after_backward) {
-    seconds.communication = ShardRing(count, 2 * gradient + 2, 2 + layers);
-  } else {
-    const double bytes =
-        zero == 0 ? 2 * gradient
-                  : (runtime_.reduces_each_micro_batch ? 0 : gradient) +
-                        (zero < 3 ? 2 : 0);
-    const double sum =
-        ShardRing(count, bytes, 2) + replicas_.Ring(2 * gradient * owned, 2);
-    // The last layer's share has no backward left to hide behind.
-    seconds.communication =
-        std::max(sum / std::max<int64_t>(layers, 1),
-                 sum - calibration_.overlap_share * micro_batch);
+Seconds TimeModel::MicroBatch(const Pipeline& pipeline, int64_t stage,
+                              const StageParameters& parameters) const {
+  const Pipeline::Stage& held = pipeline.stages[stage];
+  const double layers = std::max<int64_t>(held.layer_count, 1);
+  const double recomputed = job_.RecomputedLayers(layers) / layers;
+  Pass pass;
+  for (size_t kind = 0; kind < layers_.size(); ++kind) {
+    pass.Add(layers_[kind].usual, held.layers_of_kind[kind]);
+    pass.Add(layers_[kind].again, held.layers_of_kind[kind] * recomputed);
   }
-  if (lowered_.tied && pipeline.head_stage > 0) {
-    seconds.communication += pp_.Send(gradient * lowered_.embedding);
+  if (stage == pipeline.head_stage) pass.Add(head_, 1 + job_.training().mtp_layers);
+  if (stage == 0) pass.communication += tp_.Ring(2 * hidden_bytes_, 2);
+  // It reads a bfloat16 gradient, and reads and writes the float32 sum.
+  if (runtime_.accumulates_apart) pass.compute += kernels_.Moving(10 * parameters.trained.total());
+
+  // What streams beside the layers: sharded state, and what is kept on the host.
+  const double gathers = runtime_.gathers_per_micro_batch;
+  const double reduces = runtime_.reduces_each_micro_batch;
+  const double shards =
+      ShardRing(parameters.all, gathers * runtime_.units.gathered_bytes, gathers * layers) +
+      ShardRing(parameters.trained, reduces * runtime_.summed_gradient_bytes, layers);
+  const double from_host =
+      (runtime_.weights.on_host ? (gathers + 1) * runtime_.weights.bytes * Owned(job_, parameters.all) : 0) +
+      // A layer saves about 17 hidden states (Korthikanti et al., arXiv 2205.05198).
+      2 * std::min<double>(job_.training().offloaded_layers, layers) * hidden_bytes_ / p_.tp *
+          (17 - 16 * recomputed);
+  const double streamed = shards + from_host / job_.cluster().accelerator->host_bandwidth;
+  const double busy = pass.compute + pass.communication;
+  if (streamed > 0) {
+    // The first gather and the last sum have nothing to hide behind.
+    pass.communication +=
+        std::max(SideBySide(busy, streamed) - busy,
+                 std::max(calibration_.shard_exposure, 1 / (layers + 1)) * shards);
+  }
+  const double device = pass.compute + pass.communication + pass.waits;
+  const double sends = 2 * p_.virtual_stages;
+  return {.compute = pass.compute,
+          .communication = pass.communication +
+                           calibration_.send_exposure * pp_.Send(sends * hidden_bytes_ / p_.tp, sends),
+          .overhead = SideBySide(device, pass.host) - device + pass.waits};
+}
+
+Seconds TimeModel::Tail(const Pipeline& pipeline, int64_t stage, const StageParameters& parameters,
+                        double micro_batch) const {
+  const double layers = std::max<int64_t>(pipeline.stages[stage].layer_count, 1);
+  const ParameterCount trained = parameters.trained;
+  const double gradient = runtime_.summed_gradient_bytes;
+  const bool sharded = runtime_.moments.sharded;
+  const double owned = sharded ? Owned(job_, trained) : trained.total();
+  Seconds seconds;
+  if (runtime_.moments.on_host) {
+    seconds.overhead = owned * (kHostOptimizerBytes / kHostBytesPerSecond +
+                                (gradient + 2) / job_.cluster().accelerator->host_bandwidth);
+  } else {
+    seconds.compute = kernels_.Moving(library_.optimizer_traffic_bytes * owned) +
+                      kernels_.Multiplying(parameters.optimizer_flops * owned / std::max(trained.total(), 1.0));
+  }
+  if (runtime_.reduces_after_backward) {
+    seconds.communication = ShardRing(trained, 2 * gradient + 2, 2 + layers);
+  } else {
+    const double bytes = !sharded ? 2 * gradient
+                                  : (runtime_.reduces_each_micro_batch ? 0 : gradient) +
+                                        (runtime_.gathers_per_micro_batch > 0 ? 0 : 2);
+    const double sum = ShardRing(trained, bytes, 2) + replicas_.Ring(2 * gradient * owned, 2);
+    const double overlap = sharded ? calibration_.scatter_overlap : calibration_.reduce_overlap;
+    // The last layer's share has no backward left to hide behind.
+    seconds.communication = std::max(sum / layers, sum - overlap * micro_batch);
+  }
+  if (job_.model().architecture().tied && pipeline.head_stage > 0) {
+    seconds.communication += pp_.Send(gradient * work_.parameters->token_table.trained.total(), 1);
   }
   return seconds;
 }
@@ -198,28 +223,31 @@ Seconds TimeModel::Step(const Pipeline& pipeline, double pressure) const {
   Seconds tail;
   double all_stages = 0;
   for (const auto [stage, copies] : pipeline.distinct_stages) {
-    const Seconds micro_batch = MicroBatch(pipeline, stage);
+    const StageParameters parameters = work_.parameters->On(job_, pipeline, stage);
+    const Seconds micro_batch = MicroBatch(pipeline, stage, parameters);
     all_stages += copies * micro_batch.total();
     if (micro_batch.total() > slowest.total()) slowest = micro_batch;
-    if (const Seconds own = Tail(pipeline, stage, micro_batch.total());
+    if (const Seconds own = Tail(pipeline, stage, parameters, micro_batch.total());
         own.total() > tail.total()) {
       tail = own;
     }
   }
   const double count = job_.micro_batches();
-  Seconds step = {
-      .compute = count * slowest.compute + tail.compute,
-      .communication = count * slowest.communication + tail.communication,
-      .bubble = (all_stages - slowest.total()) / p_.virtual_stages,
-      .overhead = count * slowest.overhead};
+  Seconds step = {.compute = count * slowest.compute + tail.compute,
+                  .communication = count * slowest.communication + tail.communication,
+                  .bubble = (all_stages - slowest.total()) / p_.virtual_stages,
+                  .overhead = count * slowest.overhead + tail.overhead};
+  step.communication += (straggling_ - 1) * step.total();
   step.overhead += pressure * calibration_.full_memory_slowdown * step.total();
   return step;
 }
 
+// The norm of the sums is at most the sum of the stages' norms, and the slowest
+// stage at least the mean.
 double TimeModel::MinStep(int64_t micro_batches, int64_t virtual_stages) const {
-  const double all_stages = std::max(
-      all_layers_.total(), job_.layer_count() * host_seconds_per_layer_);
-  return all_stages * (micro_batches + (p_.pp - 1.0) / virtual_stages) / p_.pp;
+  const double all_stages = SideBySide(
+      all_layers_.compute + all_layers_.communication + all_layers_.waits, all_layers_.host);
+  return straggling_ * all_stages * (micro_batches + (p_.pp - 1.0) / virtual_stages) / p_.pp;
 }
 
 }  // namespace meshplan::cost

@@ -4,11 +4,14 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
-#include "core/cost/calibration.h"
-#include "core/cost/lowering.h"
+#include "core/cost/kernel_time.h"
 #include "core/cost/network.h"
+#include "core/cost/parameters.h"
+#include "core/cost/work.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/job.h"
+#include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
 
 namespace meshplan::cost {
@@ -26,51 +29,66 @@ struct Seconds {
 // Its arguments must outlive it.
 class TimeModel {
  public:
-  TimeModel(const training::Job& job, const LoweredModel& lowered,
-            const Groups& groups, const AxisSlowdowns& slowdowns,
-            const Calibration& calibration);
+  TimeModel(const training::Job& job, const ModelWork& work, const Groups& groups,
+            const AxisSlowdowns& slowdowns);
 
   // The forward and backward of one micro-batch on one stage.
   Seconds MicroBatch(const training::Pipeline& pipeline, int64_t stage) const;
 
-  // `pressure` is that of MemoryModel::Worst.
+  // `pressure` is that of the MemoryVerdict.
   Seconds Step(const training::Pipeline& pipeline, double pressure) const;
 
   // No step of so many micro-batches and virtual stages is shorter, whatever
-  // its ZeRO stage, its replicas and its split of the layers.
+  // its ZeRO stage, its replicas and its split of the layers, and whatever more is
+  // recomputed.
   double MinStep(int64_t micro_batches, int64_t virtual_stages) const;
 
-  // One micro-batch in all layers.
-  const Seconds& all_layers() const { return all_layers_; }
-
  private:
-  Seconds Layer(const LoweredBlock& layer) const;
-  double MatmulSeconds(double flops) const;
-  double MemorySeconds(double bytes) const;
+  // Of some passes over some ops.
+  struct Pass {
+    void Add(const Pass& other, double copies);
+
+    double compute = 0;
+    double communication = 0;
+    double waits = 0;  // The device waits for the host's answer.
+    double host = 0;   // The host launches kernels, while the device runs.
+  };
+
+  // Both directions, and the forward alone.
+  struct LayerTime {
+    Pass usual;
+    Pass again;
+  };
+
+  Pass Forward(const Work& work) const;
+  Pass Backward(const Work& work, const Pass& forward) const;
+  double TpRing(const Traffic& traffic) const;
+  // Of cp, ep and etp, in a forward pass.
+  double Exchanges(const Work& work) const;
   // Gathers or sums so many bytes of each parameter over ZeRO's shards.
-  double ShardRing(ParameterCount count, double bytes_each,
-                   double collectives) const;
+  double ShardRing(ParameterCount count, double bytes_each, double collectives) const;
+  Seconds MicroBatch(const training::Pipeline& pipeline, int64_t stage,
+                     const StageParameters& parameters) const;
   // What follows the last micro-batch, which took `micro_batch` seconds.
   Seconds Tail(const training::Pipeline& pipeline, int64_t stage,
-               double micro_batch) const;
+               const StageParameters& parameters, double micro_batch) const;
 
   const training::Job& job_;
   const training::Parallelism& p_;
-  const LoweredModel& lowered_;
-  const Calibration& calibration_;
-  const training::Kernels kernels_;
+  const ModelWork& work_;
+  const hardware::Calibration& calibration_;
+  const hardware::LibraryCosts& library_;
   const training::Runtime runtime_;
-  const GroupCost tp_, cp_, shards_, replicas_, pp_, ep_, expert_shards_;
+  const KernelTime kernels_;
+  const GroupCost tp_, cp_, shards_, replicas_, pp_, ep_, etp_, expert_shards_;
   const double tokens_;
   // One micro-batch's hidden states, whole.
   const double hidden_bytes_;
-  // The share of a layer's forward that runs twice.
-  const double repeated_;
-  // Forwards and backwards of a layer that the host launches, over the usual 3.
-  const double launches_;
-  const double host_seconds_per_layer_;
-  absl::InlinedVector<Seconds, 4> layers_;  // By kind.
-  Seconds all_layers_;
+  const double host_share_;  // What CUDA graphs leave of the host's work.
+  const double straggling_;
+  absl::InlinedVector<LayerTime, 4> layers_;  // By kind.
+  Pass head_;
+  Pass all_layers_;  // With those that are sure to be recomputed.
 };
 
 }  // namespace meshplan::cost

@@ -11,6 +11,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "core/base/text.h"
+#include "core/frameworks/deepspeed/deepspeed.h"
+#include "core/frameworks/transformers/transformers.h"
 #include "core/frameworks/megatron/megatron.h"
 #include "core/frameworks/nanotron/nanotron.h"
 #include "core/frameworks/torchtitan/torchtitan.h"
@@ -31,7 +33,7 @@ std::string VersionOf(std::string_view name) {
 
 std::span<const Releases> All() {
   static const Releases kRows[] = {megatron::Releases(), torchtitan::Releases(),
-                                   nanotron::Releases()};
+                                   nanotron::Releases(), transformers::Releases(), deepspeed::Releases()};
   return kRows;
 }
 

@@ -2,7 +2,6 @@
 #define MESHPLAN_CORE_HARDWARE_ACCELERATOR_H_
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +9,15 @@
 #include "absl/status/statusor.h"
 
 namespace meshplan::hardware {
+
+// Devices of one chip reach the same shares of their nominal figures.
+enum class Chip { kAmpere, kAda, kHopper, kBlackwell, kBlackwellUltra, kCdna3 };
+inline constexpr std::string_view kChipNames[] = {
+    "ampere", "ada", "hopper", "blackwell", "blackwell_ultra", "cdna3"};
+
+constexpr bool IsBlackwell(Chip chip) {
+  return chip == Chip::kBlackwell || chip == Chip::kBlackwellUltra;
+}
 
 // The figures of one device that a caller may override. Bandwidths are in bytes
 // a second; those of links are one way.
@@ -23,30 +31,23 @@ struct Capacities {
   bool operator==(const Capacities&) const = default;
 };
 
-// A type of device, from its file in data/accelerators.
+// A type of device.
 struct Accelerator {
-  // Compute capabilities of NVIDIA's generations.
-  static constexpr double kAda = 8.9;
-  static constexpr double kHopper = 9;
-  static constexpr double kBlackwell = 10;
+  // From a file like those in data/accelerators. Faults are INVALID_ARGUMENT.
+  static absl::StatusOr<Accelerator> Parse(std::string_view json);
 
   std::string name;
   std::vector<std::string> aliases;
-  double compute_capability;  // 0 for another maker's device.
+  Chip chip;
   Capacities capacities;
+  // Its speed in 8 and in 4 bits over that in 16; 0 if it lacks them.
+  double fp8_speedup;
+  double fp4_speedup;
+  double host_bandwidth;
   int64_t devices_per_node;  // In the usual server.
   // The devices that NVLink joins, if it reaches beyond a node; else 0.
   int64_t nvlink_domain_size;
 };
-
-// By name.
-std::span<const Accelerator> Accelerators();
-
-// By its name or an alias, such as "h100-80gb", in any letter case.
-absl::StatusOr<const Accelerator*> FindAccelerator(std::string_view name);
-
-// "a100-40gb, a100-80gb, ..."
-std::string AcceleratorNames();
 
 }  // namespace meshplan::hardware
 

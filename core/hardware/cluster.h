@@ -4,14 +4,16 @@
 #include <cstdint>
 
 #include "core/hardware/accelerator.h"
+#include "core/hardware/calibration.h"
 
 namespace meshplan::hardware {
 
 // Equal nodes of equal devices.
 struct Cluster {
-  // With the profile's own figures.
-  Cluster(const Accelerator& profile, int64_t nodes)
+  // With the profile's own figures. Both must outlive it.
+  Cluster(const Accelerator& profile, const Calibration& reached, int64_t nodes)
       : accelerator(&profile),
+        calibration(&reached),
         device(profile.capacities),
         node_count(nodes),
         devices_per_node(profile.devices_per_node),
@@ -26,10 +28,12 @@ struct Cluster {
   }
 
   const Accelerator* accelerator;
+  const Calibration* calibration;
   Capacities device;
   int64_t node_count;
   int64_t devices_per_node;
   int64_t nvlink_domain_size;  // In devices.
+  int64_t host_memory_bytes = 0;  // Of one node; 0 if it is not known.
 };
 
 }  // namespace meshplan::hardware

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace meshplan::hardware {
 
@@ -33,6 +34,10 @@ struct DeviceMatch {
 // Compares vendor, family, form factor, memory and count. More memory or more
 // devices than needed do no harm.
 DeviceMatch MatchDevices(const Devices& devices, const DeviceNeed& need);
+
+// Whether `name`, as a label or Slurm has it, may be that of whole devices of the
+// profile called `profile`.
+bool NamesProduct(std::string_view name, std::string_view profile, int64_t memory_bytes);
 
 }  // namespace meshplan::hardware
 

@@ -53,6 +53,9 @@ class Model {
   // The routing of its first layer with experts; null if there is none.
   const Dispatch* dispatch() const { return data_->dispatch; }
 
+  // Whether no layer has a recurrence, or attention that picks or pools its keys.
+  bool has_plain_mixers() const { return data_->has_plain_mixers; }
+
   // Every parameter, in the order of `named_parameters()`.
   absl::StatusOr<std::vector<ModelTensor>> ListTensors(Budget& budget) const;
 
@@ -65,6 +68,7 @@ class Model {
     int64_t parameter_count = 0;
     Violations caveats = {};
     const Dispatch* dispatch = nullptr;
+    bool has_plain_mixers = true;
   };
 
   explicit Model(std::shared_ptr<const Data> data) : data_(std::move(data)) {}

@@ -26,30 +26,28 @@ constexpr double kNudge = 1e-6;
 }  // namespace
 
 PlacementScorer::PlacementScorer(const Job& job, const Topology& topology,
-                                 const cost::LoweredModel& lowered,
+                                 std::unique_ptr<cost::Lowerer> lowerer,
                                  Budget& budget)
     : job_(job),
       topology_(topology),
       budget_(budget),
-      lowered_(lowered),
+      lowerer_(std::move(lowerer)),
       groups_(job),
       pipeline_(job),
-      pressure_(cost::MemoryModel(job, lowered_, pipeline_,
-                                  cost::Calibration::BuiltIn())
-                    .OnWorstStage()
-                    .pressure),
       knows_nvlink_(topology.level(1).nvlink),
-      work_per_score_(250 + 25 * job.parallelism().pp) {}
+      work_per_score_(600 + 25 * job.parallelism().pp) {}
 
 absl::StatusOr<PlacementScorer> PlacementScorer::Create(
     const Job& job, const Topology& topology, Budget& budget) {
   MP_RETURN_IF_ERROR(
       budget.limits().group_size.Check("devices to place", job.device_count()));
   MP_RETURN_IF_ERROR(budget.Reserve(job.device_count(), 128));
-  cost::Lowerer lowerer;
-  MP_ASSIGN_OR_RETURN(const cost::LoweredModel* lowered,
-                      lowerer.Lower(job, budget));
-  PlacementScorer scorer(job, topology, *lowered, budget);
+  MP_RETURN_IF_ERROR(budget.Spend(training::Pipeline::WorkOf(job)));
+  PlacementScorer scorer(job, topology, std::make_unique<cost::Lowerer>(budget), budget);
+  MP_ASSIGN_OR_RETURN(scorer.work_, scorer.lowerer_->LowerWork(job));
+  MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory,
+                      JudgeMemory(job, scorer.pipeline_, *scorer.lowerer_));
+  scorer.pressure_ = memory.pressure;
   const PerAxis<AxisSpan>& spans = scorer.groups_.spans;
   const AxisSlowdowns& flat = scorer.groups_.flat_slowdowns;
   const double seconds = scorer.StepSeconds(flat);
@@ -95,8 +93,7 @@ void PlacementScorer::AddHops(TrafficAxis axis, AxisSpan span, int64_t distance,
 }
 
 double PlacementScorer::StepSeconds(const AxisSlowdowns& slowdowns) const {
-  return cost::TimeModel(job_, lowered_, groups_, slowdowns,
-                         cost::Calibration::BuiltIn())
+  return cost::TimeModel(job_, *work_, groups_, slowdowns)
       .Step(pipeline_, pressure_)
       .total();
 }

@@ -2,6 +2,7 @@
 #define MESHPLAN_CORE_PLACEMENT_SCORER_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -58,7 +59,7 @@ class PlacementScorer {
   };
 
   PlacementScorer(const training::Job& job, const hardware::Topology& topology,
-                  const cost::LoweredModel& lowered, Budget& budget);
+                  std::unique_ptr<cost::Lowerer> lowerer, Budget& budget);
 
   // From each rank to the one `distance` further round its group.
   void AddHops(cost::TrafficAxis axis, cost::AxisSpan span, int64_t distance,
@@ -68,10 +69,11 @@ class PlacementScorer {
   const training::Job& job_;
   const hardware::Topology& topology_;
   Budget& budget_;
-  cost::LoweredModel lowered_;
+  std::unique_ptr<cost::Lowerer> lowerer_;
+  const cost::ModelWork* work_ = nullptr;
   cost::Groups groups_;
   training::Pipeline pipeline_;
-  double pressure_;
+  double pressure_ = 0;
   // The topology says where NVLink ends. Otherwise the groups that the job
   // keeps within a domain are taken to have it within the lowest level.
   bool knows_nvlink_;

@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<search::Rejection>> WhyItCannotRun(const Job& job,
   if (estimate.memory.fit == cost::Fit::kNo) {
     faults.Add("OUT_OF_MEMORY", "plan",
                absl::StrFormat("it needs %.1f GiB of ",
-                               estimate.memory.needed / (1 << 30)),
+                               estimate.memory.allocated / (1 << 30)),
                FormatBytes(cost::UsableBytes(job.cluster().device)));
   }
   std::vector<search::Rejection> rejections;
@@ -315,7 +315,7 @@ absl::StatusOr<Replanner::Moves> Replanner::MovesOf(const Job& next,
                       LayOutState(next, AssignNodes(next).nodes, kind, budget));
   Moves moves;
   for (size_t i = 0; i < sources.size(); ++i) {
-    moves.names.push_back(std::move(sources[i].name));
+    moves.names.push_back(std::move(sources[i].names));
     moves.tensors.push_back(
         {std::move(sources[i].layout), std::move(targets[i].layout)});
   }
@@ -325,22 +325,27 @@ absl::StatusOr<Replanner::Moves> Replanner::MovesOf(const Job& next,
 absl::StatusOr<Replanner::StateChange> Replanner::ChangeOf(
     const Job& next, StateKind kind, Budget& budget) const {
   const Budget::Scope scope(budget);
-  MP_ASSIGN_OR_RETURN(const Moves moves, MovesOf(next, kind, budget));
-  MP_ASSIGN_OR_RETURN(
-      const TransferPlan plan,
-      TransferPlan::Create(
-          {.tensors = moves.tensors, .lost_device_ids = lost_device_ids_},
-          budget));
-  const TransferTotals& totals = plan.totals();
-  const int64_t copies = StateSuffixes(next, kind).size();
-  if (!CheckedMul(std::max({totals.kept_bytes, totals.moved_bytes,
-                            totals.missing_bytes}),
-                  copies)) {
-    return InvalidArgument(
-        "plan.model: the state of all devices overflows 64 bits");
+  MP_ASSIGN_OR_RETURN(Moves moves, MovesOf(next, kind, budget));
+  // Tensors of one layout move alike, so each is planned once.
+  std::map<int64_t, decltype(moves.tensors)> by_copies;
+  for (size_t i = 0; i < moves.tensors.size(); ++i) {
+    by_copies[moves.names[i].size()].push_back(std::move(moves.tensors[i]));
   }
-  return StateChange{copies * totals.kept_bytes, copies * totals.moved_bytes,
-                     copies * totals.missing_bytes};
+  StateChange change = {};
+  for (const auto& [copies, tensors] : by_copies) {
+    MP_ASSIGN_OR_RETURN(const transfer::TransferPlan plan,
+                        transfer::TransferPlan::Create({.tensors = tensors, .lost_device_ids = lost_device_ids_}, budget));
+    const transfer::TransferTotals& totals = plan.totals();
+    for (const auto& [sum, bytes] : {std::pair(&change.kept_bytes, totals.kept_bytes),
+                                     std::pair(&change.moved_bytes, totals.moved_bytes),
+                                     std::pair(&change.checkpoint_bytes, totals.missing_bytes)}) {
+      *sum = SaturatingAdd(*sum, SaturatingMul(copies, bytes));
+      if (*sum == kMaxInt64) {
+        return InvalidArgument("plan.model: the state of all devices overflows 64 bits");
+      }
+    }
+  }
+  return change;
 }
 
 }  // namespace meshplan::replan

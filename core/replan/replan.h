@@ -77,8 +77,8 @@ class Replanner {
                                             Budget& budget) const;
 
   struct Moves {
-    std::vector<std::string> names;  // Of the parameters.
-    std::vector<TensorMove> tensors;
+    std::vector<std::vector<std::string>> names;  // Of the parameters.
+    std::vector<transfer::TensorMove> tensors;
   };
   // Of one of each parameter's StateSuffixes.
   absl::StatusOr<Moves> MovesOf(const training::Job& next, StateKind kind,

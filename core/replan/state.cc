@@ -1,6 +1,7 @@
 #include "core/replan/state.h"
 
 #include "core/base/status_macros.h"
+#include "core/training/adapters.h"
 #include "core/training/meshes.h"
 #include "core/training/parameter_layout.h"
 #include "core/training/pipeline.h"
@@ -14,12 +15,11 @@ class StateLayouts {
  public:
   StateLayouts(const Job& job, std::span<const int64_t> nodes, StateKind kind,
                Budget& budget)
-      : job_(job), nodes_(nodes), budget_(budget) {
-    const training::Runtime runtime = job.framework().RuntimeOf(job);
-    const bool weights = kind == StateKind::kWeights;
-    dtype_ = weights && runtime.weights.bytes == 2 ? "bfloat16" : "float32";
-    sharded_ = weights ? runtime.weights.sharded : runtime.optimizer_sharded;
-  }
+      : job_(job),
+        nodes_(nodes),
+        kind_(kind),
+        runtime_(job.framework().RuntimeOf(job, training::Variant::kTypical)),
+        budget_(budget) {}
 
   absl::StatusOr<std::vector<StateTensor>> Run() && {
     const model::Architecture& model = job_.model().architecture();
@@ -48,7 +48,18 @@ class StateLayouts {
                              ? embedding
                          : tensor.parameter->of_experts() ? expert[stage]
                                                           : dense[stage];
-      MP_RETURN_IF_ERROR(Add(std::move(tensor.name), *tensor.parameter, mesh));
+      const model::Block* layer = tensor.layer < 0 ? nullptr : &model.layers[tensor.layer];
+      MP_RETURN_IF_ERROR(AddState(tensor.name, *tensor.parameter,
+                                  /*trained=*/IsTrained(job_.training(), *tensor.parameter),
+                                  layer != nullptr && training::IsQuantizable(*layer, *tensor.parameter, true), mesh));
+    }
+    for (int64_t layer = 0; job_.training().lora && layer < job_.layer_count(); ++layer) {
+      for (const model::Parameter& adapter : AdaptersOf(*job_.training().lora, model.layers[layer])) {
+        MP_RETURN_IF_ERROR(AddState(
+            absl::StrCat(model.base, model.base.empty() ? "" : ".", model.layers.name, ".", layer, ".", adapter.name),
+            adapter, /*trained=*/true, /*hidden=*/true,
+            (adapter.of_experts() ? expert : dense)[stage_of_layer[layer]]));
+      }
     }
     return std::move(tensors_);
   }
@@ -79,15 +90,39 @@ class StateLayouts {
     return stages;
   }
 
-  absl::Status Add(std::string name, const model::Parameter& parameter,
-                   const Mesh& mesh) {
+  static const char* TypeOf(double bytes) {
+    return bytes < 2 ? "uint8" : bytes == 2 ? "bfloat16" : "float32";
+  }
+
+  absl::Status AddState(const std::string& name, const model::Parameter& parameter, bool trained,
+                        bool hidden, const Mesh& mesh) {
+    if (kind_ == StateKind::kWeights) {
+      return Add({name}, parameter, TypeOf(trained ? runtime_.weights.bytes : 2), runtime_.weights.sharded, mesh);
+    }
+    if (!trained) return absl::OkStatus();
+    const training::Optimizer& optimizer = OptimizerOf(job_.training().optimizer);
+    const double bytes = optimizer.moment_bytes > 0 ? optimizer.moment_bytes : runtime_.moments.bytes;
+    const double master = runtime_.master_weights.bytes;
+    std::vector<std::string> names;
+    for (const std::string_view moment : optimizer.moments(hidden)) {
+      names.push_back(absl::StrCat(name, ".", moment));
+    }
+    if (master == bytes) names.push_back(name + ".master");
+    MP_RETURN_IF_ERROR(Add(std::move(names), parameter, TypeOf(bytes), runtime_.moments.sharded, mesh));
+    return master == 0 || master == bytes
+               ? absl::OkStatus()
+               : Add({name + ".master"}, parameter, TypeOf(master), runtime_.moments.sharded, mesh);
+  }
+
+  absl::Status Add(std::vector<std::string> names, const model::Parameter& parameter,
+                   const char* dtype, bool sharded, const Mesh& mesh) {
     MP_RETURN_IF_ERROR(budget_.Reserve(1, 1024));
     MP_RETURN_IF_ERROR(budget_.Spend(2000));
     MP_ASSIGN_OR_RETURN(
         const Layout split,
-        ModelParallelLayout(job_, mesh, parameter, dtype_, /*padded=*/false));
+        ModelParallelLayout(job_, mesh, parameter, dtype, /*padded=*/false));
     Sharding sharding = split.sharding();
-    for (int axis = 0; sharded_ && split.rank() > 0 && axis < mesh.rank();
+    for (int axis = 0; sharded && split.rank() > 0 && axis < mesh.rank();
          ++axis) {
       const std::string& axis_name = mesh.name(axis);
       if (axis_name == "dp" || axis_name == "dp_shard" || axis_name == "cp" ||
@@ -101,31 +136,19 @@ class StateLayouts {
     }
     MP_ASSIGN_OR_RETURN(Layout layout, Layout::Create(mesh, split.tensor(),
                                                       std::move(sharding)));
-    tensors_.push_back({std::move(name), std::move(layout)});
+    tensors_.push_back({std::move(names), std::move(layout)});
     return absl::OkStatus();
   }
 
   const Job& job_;
   const std::span<const int64_t> nodes_;
+  const StateKind kind_;
+  const training::Runtime runtime_;
   Budget& budget_;
-  const char* dtype_;
-  bool sharded_;
   std::vector<StateTensor> tensors_;
 };
 
 }  // namespace
-
-std::vector<std::string> StateSuffixes(const Job& job, StateKind kind) {
-  if (kind == StateKind::kWeights) return {""};
-  std::vector<std::string> suffixes;
-  for (const std::string_view moment : job.training().optimizer->moments) {
-    suffixes.push_back(absl::StrCat(".", moment));
-  }
-  if (job.framework().RuntimeOf(job).master_weights) {
-    suffixes.emplace_back(".master");
-  }
-  return suffixes;
-}
 
 absl::StatusOr<std::vector<StateTensor>> LayOutState(
     const Job& job, std::span<const int64_t> nodes, StateKind kind,

@@ -16,16 +16,13 @@ namespace meshplan::replan {
 // steps.
 enum class StateKind { kWeights, kOptimizer };
 
-// The tensors of that kind that each parameter has, as endings for its name.
-std::vector<std::string> StateSuffixes(const training::Job& job,
-                                       StateKind kind);
-
+// Tensors of one parameter that have one type and one layout.
 struct StateTensor {
-  std::string name;  // The parameter's.
+  std::vector<std::string> names;
   Layout layout;
 };
 
-// Where one such tensor of each parameter lives, in parameter order. Slot i
+// Where the state of each parameter and adapter lives, in parameter order. Slot i
 // runs on node `nodes[i]`, whose device ids start at `nodes[i]` x
 // devices_per_node.
 //

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 Bounds::Bounds(const ReshardTask& task, Alphabet alphabet,
                const AxisClasses& classes)
@@ -99,4 +99,4 @@ double Bounds::Through(StepKind kind, const TokenState& state,
          cost_per_byte_;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -7,7 +7,7 @@
 
 #include "core/reshard/trail.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // Lower bounds on what is left of a route. They hold for even shards. For
 // uneven ones they are only near, so the search by axis, which proves, goes
@@ -55,6 +55,6 @@ class Bounds {
   double cost_per_byte_ = 1;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_BOUNDS_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // Whether the shards of `fine`, which has more axes, make up those of `coarse`.
@@ -52,4 +52,4 @@ bool CutsFit(const ReshardTask& task, const AxisClasses& classes,
   return true;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

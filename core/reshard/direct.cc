@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // Appends the steps that change something.
@@ -136,4 +136,4 @@ Route SliceFirstRoute(const ReshardTask& task) {
   return builder.route;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

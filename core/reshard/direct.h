@@ -3,7 +3,7 @@
 
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // Routes that need no search.
 
@@ -15,6 +15,6 @@ Route NaiveRoute(const ReshardTask& task);
 // array redistribution through portable collective communication".
 Route SliceFirstRoute(const ReshardTask& task);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_DIRECT_H_

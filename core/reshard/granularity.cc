@@ -5,7 +5,7 @@
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // Replaces each axis by `parts[axis]`.
@@ -113,4 +113,4 @@ void Coarsen(const ReshardTask& task, Factoring& factoring, Route& route) {
   for (Step& step : route) step.after = Substitute(step.after, parts);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -8,7 +8,7 @@
 #include "core/base/budget.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // The factors of each axis, major to minor.
 using Factoring = std::vector<std::vector<int64_t>>;
@@ -29,6 +29,6 @@ ReshardTask SplitTask(const ReshardTask& task, const Factoring& factoring);
 // Joins the factors that `route`, which is on the split mesh, never parts.
 void Coarsen(const ReshardTask& task, Factoring& factoring, Route& route);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_GRANULARITY_H_

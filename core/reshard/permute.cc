@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // The axes that split in `layout` but not in `other`.
@@ -50,4 +50,4 @@ int64_t Permutation::SenderOf(int64_t device_id) const {
   return senders_.DeviceAt(sender);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -8,7 +8,7 @@
 #include "core/algebra/digits.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // Who sends to whom when a permute turns `before` into `after`. With the two
 // exchanged it is the inverse.
@@ -27,6 +27,6 @@ class Permutation {
   std::vector<std::pair<Digits, Digits>> indices_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_PERMUTE_H_

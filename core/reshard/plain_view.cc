@@ -10,7 +10,7 @@
 #include "core/mesh/position_digits.h"
 #include "core/reshard/task.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // A dim as several, in which both layouts have their cut digits first.
@@ -273,4 +273,4 @@ absl::StatusOr<Layout> PlainView::Fold(const Mesh& mesh,
   return Layout::Create(mesh, std::move(type), std::move(sharding));
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -9,7 +9,7 @@
 #include "core/layout/layout.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // Shows the search two layouts of one mesh as plain layouts of another tensor,
 // so that a route found there holds for the real one. The layouts are
@@ -61,6 +61,6 @@ class PlainView {
   AxisList whole_axes_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_PLAIN_VIEW_H_

@@ -7,7 +7,7 @@
 #include "core/reshard/direct.h"
 #include "core/reshard/search.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // What each kind of search may look at, over all orders of the factors.
@@ -154,4 +154,4 @@ absl::StatusOr<BestRoute> FindBestRoute(const ReshardTask& task,
   return best;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -6,7 +6,7 @@
 #include "core/reshard/granularity.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 struct BestRoute {
   Factoring factoring;
@@ -18,6 +18,6 @@ struct BestRoute {
 absl::StatusOr<BestRoute> FindBestRoute(const ReshardTask& task,
                                         Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_PLANNER_H_

@@ -7,7 +7,7 @@
 #include "core/base/arithmetic.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // A sum of received bytes, exact because each group's size divides the device
 // count.
@@ -38,6 +38,6 @@ class ReceivedBytes {
   Int128 fraction_ = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_RECEIVED_BYTES_H_

@@ -15,7 +15,7 @@
 #include "core/reshard/strided_plan.h"
 #include "core/reshard/task.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // The partial axes that the plan has to reduce.
@@ -157,7 +157,7 @@ absl::StatusOr<std::optional<Sharding>> TargetInSourceOrder(
       Layout::Create(mesh, split.tensor, renamed);
   if (!candidate.ok()) return std::nullopt;
   MP_ASSIGN_OR_RETURN(const Layout reduced, WithReductions(*candidate, target));
-  MP_ASSIGN_OR_RETURN(const bool same, SamePlacement(reduced, target, budget));
+  MP_ASSIGN_OR_RETURN(const bool same, algebra::SamePlacement(reduced, target, budget));
   return same ? std::optional(renamed) : std::nullopt;
 }
 
@@ -253,7 +253,7 @@ absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
   MP_RETURN_IF_ERROR(budget.limits().rank.Check("links", links.size()));
   MP_ASSIGN_OR_RETURN(std::vector<Link> by_axis,
                       LinksByAxis(source.mesh(), links));
-  MP_ASSIGN_OR_RETURN(const bool same, SamePlacement(source, target, budget));
+  MP_ASSIGN_OR_RETURN(const bool same, algebra::SamePlacement(source, target, budget));
   ReshardPlan plan = {
       .start = source, .peak_bytes = source.LocalBytes(), .optimal = true};
   if (!same) {
@@ -276,4 +276,4 @@ absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
   return plan;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -10,7 +10,7 @@
 #include "core/base/budget.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 struct PlannedStep {
   StepKind kind;
@@ -50,6 +50,6 @@ absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
                                         std::span<const AxisLink> links,
                                         Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_RESHARD_H_

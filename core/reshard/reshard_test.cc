@@ -12,7 +12,7 @@
 #include "core/reshard/permute.h"
 #include "core/testing/layouts.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // Each element that a device holds, with the set of summands added into it.
@@ -464,4 +464,4 @@ TEST(PlanReshard, StopsAtEveryCheck) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // Where an axis stands: its dim and what one of its indices is worth there.
@@ -27,35 +27,17 @@ std::vector<Place> PlacesOf(const Mesh& mesh, const Sharding& sharding) {
 
 }  // namespace
 
-double ReceivedShare(StepKind kind, double k) {
-  switch (kind) {
-    case StepKind::kAllGather:
-      return k - 1;
-    case StepKind::kAllToAll:
-    case StepKind::kReduceScatter:
-      return (k - 1) / k;
-    case StepKind::kAllReduce:
-      return 2 * (k - 1) / k;
-    case StepKind::kPermute:
-      return 1;
-    case StepKind::kSlice:
-      break;
-  }
-  return 0;
-}
-
 double StepCost(const ReshardTask& task, StepKind kind,
                 std::span<const int> axes, double local_bytes) {
-  const double bytes =
-      local_bytes * ReceivedShare(kind, task.mesh.SizeOf(axes));
-  if (task.links.empty() || kind == StepKind::kSlice) return bytes;
+  const double group_size = task.mesh.SizeOf(axes);
+  if (task.links.empty() || kind == StepKind::kSlice) return local_bytes * ReceivedShare(kind, group_size);
   Link slowest = {std::numeric_limits<double>::infinity(), 0};
   for (int axis : axes) {
     slowest = {
         std::min(slowest.bytes_per_second, task.links[axis].bytes_per_second),
         std::max(slowest.latency_seconds, task.links[axis].latency_seconds)};
   }
-  return slowest.latency_seconds + bytes / slowest.bytes_per_second;
+  return slowest.Seconds(kind, group_size, local_bytes);
 }
 
 AxisList AxesInUse(const Mesh& mesh) {
@@ -119,4 +101,4 @@ Price PriceOf(const ReshardTask& task, const Route& route) {
   return price;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -5,18 +5,12 @@
 #include <span>
 #include <vector>
 
+#include "core/hardware/collective.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
-enum class StepKind {
-  kSlice,
-  kAllGather,
-  kAllToAll,
-  kPermute,
-  kReduceScatter,
-  kAllReduce
-};
+using StepKind = hardware::Collective;
 
 struct Step {
   StepKind kind;
@@ -27,10 +21,7 @@ using Route = std::vector<Step>;
 
 // How fast the devices along one axis talk. A step is as slow as its slowest
 // axis.
-struct Link {
-  double bytes_per_second = 0;
-  double latency_seconds = 0;
-};
+using Link = hardware::Link;
 
 // A resharding on one mesh. Axes of size 1 appear in neither sharding.
 struct ReshardTask {
@@ -61,10 +52,6 @@ struct Price {
   }
 };
 
-// What a device receives, over its local size before the step, in a group of
-// `k`.
-double ReceivedShare(StepKind kind, double k);
-
 // The bytes, or with links the seconds, of a step over `axes`.
 double StepCost(const ReshardTask& task, StepKind kind,
                 std::span<const int> axes, double local_bytes);
@@ -86,6 +73,6 @@ int64_t PeakBytes(const ReshardTask& task, const Route& route);
 
 Price PriceOf(const ReshardTask& task, const Route& route);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_ROUTE_H_

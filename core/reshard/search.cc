@@ -12,7 +12,7 @@
 #include "core/reshard/bounds.h"
 #include "core/reshard/cuts.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 using Visit = absl::FunctionRef<void()>;
@@ -406,4 +406,4 @@ absl::StatusOr<SearchResult> SearchRoute(const ReshardTask& task,
   return Search(task, alphabet, bound, peak_bytes, states, budget).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -9,7 +9,7 @@
 #include "core/reshard/route.h"
 #include "core/reshard/trail.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 struct SearchResult {
   std::optional<Route> route;  // If one beats the bound.
@@ -24,6 +24,6 @@ absl::StatusOr<SearchResult> SearchRoute(const ReshardTask& task,
                                          int64_t peak_bytes, int64_t& states,
                                          Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_SEARCH_H_

@@ -12,7 +12,7 @@
 #include "core/reshard/planner.h"
 #include "core/reshard/received_bytes.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 // A way from the source, or backwards from the target, to where the search
@@ -299,4 +299,4 @@ absl::StatusOr<ReshardPlan> PlanStrided(const Layout& source,
   return std::move(best).value();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

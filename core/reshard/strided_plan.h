@@ -7,7 +7,7 @@
 #include "core/base/budget.h"
 #include "core/reshard/reshard.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // PlanReshard for simplified layouts that place data differently, and of which
 // one is not plain. It searches a plain view of them, and so proves nothing
@@ -17,6 +17,6 @@ absl::StatusOr<ReshardPlan> PlanStrided(const Layout& source,
                                         const std::vector<Link>& links,
                                         Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_STRIDED_PLAN_H_

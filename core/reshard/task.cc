@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 Sharding WithoutUnitAxes(const Layout& layout) {
@@ -31,4 +31,4 @@ ReshardTask TaskOf(const Layout& source, const Layout& target,
   return task;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-namespace meshplan {
+namespace meshplan::reshard {
 namespace {
 
 constexpr char kEndOfDim = 127;
@@ -177,4 +177,4 @@ Route RouteOf(const ReshardTask& task, const AxisClasses& classes,
   return route;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard

@@ -8,7 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/reshard/route.h"
 
-namespace meshplan {
+namespace meshplan::reshard {
 
 // The search does not tell interchangeable axes apart. It moves tokens, each
 // the index of a class of axes, and axes are put to them once a trail is found.
@@ -58,6 +58,6 @@ using Trail = std::vector<std::pair<StepKind, TokenState>>;
 Route RouteOf(const ReshardTask& task, const AxisClasses& classes,
               const Trail& trail);
 
-}  // namespace meshplan
+}  // namespace meshplan::reshard
 
 #endif  // MESHPLAN_CORE_RESHARD_TRAIL_H_

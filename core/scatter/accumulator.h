@@ -12,7 +12,7 @@
 #include "hwy/aligned_allocator.h"
 #include "hwy/cache_control.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Integers wrap. Max and min are IEEE 754's maximum and minimum: NaN spreads,
 // and +0 is above -0.
@@ -176,6 +176,6 @@ class Accumulator {
   bool bypass_cache_ = false;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_ACCUMULATOR_H_

@@ -8,7 +8,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace meshplan::HWY_NAMESPACE {
+namespace meshplan::scatter::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -97,11 +97,11 @@ DrainKernel FindDrainKernel(ElementType type) {
       type, []<typename T>(T) -> DrainKernel { return Drain<T>; });
 }
 
-}  // namespace meshplan::HWY_NAMESPACE
+}  // namespace meshplan::scatter::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace meshplan {
+namespace meshplan::scatter {
 
 HWY_EXPORT(FindDrainKernel);
 HWY_EXPORT(FindWidenKernel);
@@ -114,5 +114,5 @@ DrainKernel DrainKernelFor(ElementType type) {
   return HWY_DYNAMIC_DISPATCH(FindDrainKernel)(type);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 #endif

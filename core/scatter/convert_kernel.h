@@ -6,7 +6,7 @@
 #include "core/scatter/element.h"
 #include "core/scatter/prefetcher.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Narrows `count` sums into `result`, and sets the sums back to `*init`. With
 // `bypass_cache`, whole cache lines are written without being read first.
@@ -21,6 +21,6 @@ using WidenKernel = void (*)(const void* values, int64_t count, float* wide);
 DrainKernel DrainKernelFor(ElementType type);
 WidenKernel WidenKernelFor(ElementType type);
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_CONVERT_KERNEL_H_

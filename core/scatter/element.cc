@@ -6,7 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 static_assert(std::endian::native == std::endian::little,
@@ -78,4 +78,4 @@ absl::Status DecodeValues(ElementType type, std::string_view data,
   });
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

@@ -14,7 +14,7 @@
 #include "core/tensor/dtype.h"
 #include "hwy/base.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // The dtypes that select-and-scatter computes on.
 enum class ElementType {
@@ -82,6 +82,6 @@ absl::StatusOr<std::string> EncodeValues(ElementType type,
 absl::Status DecodeValues(ElementType type, std::string_view data,
                           std::span<double> values);
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_ELEMENT_H_

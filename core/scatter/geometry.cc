@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 // Each index is its own window.
@@ -70,4 +70,4 @@ int64_t Geometry::Work() const {
   return SaturatingAdd(taps, row_count * row_size) / kTapsPerStep;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

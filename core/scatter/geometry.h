@@ -7,7 +7,7 @@
 #include "core/base/arithmetic.h"
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // A problem in the form [batch, dims..., channels], where the window spans
 // neither batch nor channels. A row is one index of batch and dims[0]: the unit
@@ -45,6 +45,6 @@ struct Geometry {
 // Vectors make a comparison cheaper than a step of work.
 inline constexpr int64_t kTapsPerStep = 4;
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_GEOMETRY_H_

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Fetches the operand's next cache lines, one a step, from inside the loops
 // that do not read it. Otherwise memory would idle while they run.
@@ -35,6 +35,6 @@ class Prefetcher {
   uintptr_t end_ = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_PREFETCHER_H_

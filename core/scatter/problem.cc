@@ -5,7 +5,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 absl::Status CheckLength(std::string_view field, size_t length, size_t rank,
@@ -99,4 +99,4 @@ absl::StatusOr<ScatterProblem> ScatterProblem::Create(
   return problem;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

@@ -11,7 +11,7 @@
 #include "core/scatter/element.h"
 #include "core/tensor/tensor_type.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // A window's choice is kept while `select(current, candidate)` holds. Under
 // kMaxOrNan, PyTorch's max-pool, a candidate wins if it is greater or NaN.
@@ -88,6 +88,6 @@ class ScatterProblem {
   double init_value_ = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_PROBLEM_H_

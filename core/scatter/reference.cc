@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 template <typename W>
@@ -90,4 +90,4 @@ std::string ReferenceSelectAndScatter(const ScatterProblem& problem,
   });
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

@@ -6,7 +6,7 @@
 
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Select-and-scatter written as its definition reads, for tests to compare
 // with.
@@ -14,6 +14,6 @@ std::string ReferenceSelectAndScatter(const ScatterProblem& problem,
                                       std::string_view operand,
                                       std::string_view source);
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_REFERENCE_H_

@@ -11,7 +11,7 @@
 #include "core/base/text.h"
 #include "core/scatter/sweep.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 // Less work than this does not pay for a thread.
@@ -94,4 +94,4 @@ absl::Status SelectAndScatter(const ScatterProblem& problem,
   return status;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

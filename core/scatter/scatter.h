@@ -8,7 +8,7 @@
 #include "core/base/budget.h"
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Computes `result` on up to `threads` threads. Tensors are row-major,
 // little-endian and aligned to their elements; a wrong length is
@@ -19,6 +19,6 @@ absl::Status SelectAndScatter(const ScatterProblem& problem,
                               std::span<char> result, int threads,
                               Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_SCATTER_H_

@@ -8,7 +8,7 @@
 #include "core/testing/testing.h"
 #include "hwy/targets.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 using Values = std::vector<double>;
@@ -282,4 +282,4 @@ TEST(ScatterStream, RefusesShortLongAndReorderedInput) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::scatter

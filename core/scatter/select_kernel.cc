@@ -11,7 +11,7 @@
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
-namespace meshplan::HWY_NAMESPACE {
+namespace meshplan::scatter::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -459,11 +459,11 @@ void BindKernel(ElementType type, Selector& selector) {
   });
 }
 
-}  // namespace meshplan::HWY_NAMESPACE
+}  // namespace meshplan::scatter::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace meshplan {
+namespace meshplan::scatter {
 
 HWY_EXPORT(BindKernel);
 
@@ -473,5 +473,5 @@ Selector::Selector(ElementType type, Select select, const WindowDim& inner,
   HWY_DYNAMIC_DISPATCH(BindKernel)(type, *this);
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 #endif

@@ -8,7 +8,7 @@
 #include "core/base/arithmetic.h"
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // No vector has more lanes.
 inline constexpr int kMaxLanes = 16;
@@ -48,6 +48,6 @@ struct Selector {
   void (*kernel)(const Selector&, const Lines&, int32_t*) = nullptr;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_SELECT_KERNEL_H_

@@ -7,7 +7,7 @@
 #include "core/base/text.h"
 #include "core/scatter/sweep.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 absl::Status ScatterStream::Input::Add(int64_t offset, std::string_view piece,
                                        Budget& budget) {
@@ -128,4 +128,4 @@ absl::Status ScatterStream::CheckComplete() const {
   return source_.CheckComplete();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

@@ -11,7 +11,7 @@
 #include "core/scatter/geometry.h"
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 class Sweep;
 
@@ -90,6 +90,6 @@ class ScatterStream {
   std::unique_ptr<Sweep> sweep_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_STREAM_H_

@@ -9,7 +9,7 @@
 #include "core/scatter/accumulator.h"
 #include "core/scatter/select_kernel.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 namespace {
 
 // Choices made before they are scattered, so that they stay in the L1 cache.
@@ -276,4 +276,4 @@ absl::StatusOr<std::unique_ptr<Sweep>> Sweep::Create(
       });
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter

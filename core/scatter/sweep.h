@@ -10,7 +10,7 @@
 #include "core/scatter/geometry.h"
 #include "core/scatter/problem.h"
 
-namespace meshplan {
+namespace meshplan::scatter {
 
 // Part of a flat tensor, aligned to its elements.
 struct View {
@@ -38,6 +38,6 @@ class Sweep {
                    bool bypass_cache, const Progress& progress) = 0;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::scatter
 
 #endif  // MESHPLAN_CORE_SCATTER_SWEEP_H_

@@ -24,7 +24,6 @@ namespace {
 
 using training::Job;
 using training::Pins;
-using training::Recompute;
 
 constexpr int64_t kMaxVirtualStages = 8;
 
@@ -60,23 +59,6 @@ MaxDegrees::MaxDegrees(const Job& job, const Pins& pins)
              ? job.model().dispatch()->experts
              : 1) {}
 
-Values<Recompute> RecomputeChoices(const Job& job, const Pins& pins) {
-  // Fused attention has no scores to drop.
-  const bool saves =
-      job.training().attention == training::AttentionKernel::kMaterialized ||
-      job.framework().KernelsOf(job).selective !=
-          training::Kernels::Selective::kAttentionScores;
-  Values<Recompute> values;
-  for (const Recompute value :
-       {Recompute::kNone, Recompute::kSelective, Recompute::kFull}) {
-    if (job.traits().recomputation.contains(value) &&
-        (saves || value != Recompute::kSelective)) {
-      values.push_back(value);
-    }
-  }
-  return PinnedOr(pins.recompute, std::move(values));
-}
-
 Values<bool> SequenceParallelChoices(const Job& job, const Pins& pins) {
   using Mode = training::FrameworkTraits::SequenceParallel;
   const Mode mode = job.traits().sequence_parallel;
@@ -102,7 +84,9 @@ Values<int64_t> ZeroStageChoices(const Job& job, const Pins& pins,
                                  const Job* resumes) {
   const EnumSet<int64_t> offered = training::ZeroStagesOf(job);
   // With nothing to shard over, the stages differ only in their checkpoints.
-  const bool all_alike = resumes == nullptr && job.state_shards() == 1 &&
+  // Some settings need a stage, though.
+  const bool all_alike = resumes == nullptr && job.training().features.empty() &&
+                         job.training().precision == training::Precision::kBf16 && job.state_shards() == 1 &&
                          (!job.has_experts() || job.expert_dp() == 1);
   Values<int64_t> values;
   for (int64_t stage = 0; stage <= 3; ++stage) {
@@ -128,7 +112,9 @@ absl::StatusOr<std::vector<int64_t>> ReplicaChoices(const Job& job,
 bool IsPinned(const Violations& doubts, const Pins& pins) {
   return std::ranges::all_of(doubts.items(), [&](const Violation& doubt) {
     return (doubt.field == "parallelism.zero_stage" && pins.zero_stage) ||
-           (doubt.field == "parallelism.pp" && pins.pp);
+           (doubt.field == "parallelism.pp" && pins.pp) ||
+           (doubt.field == "parallelism.tp" && pins.tp) ||
+           (doubt.field == "parallelism.cp" && pins.cp) || doubt.field.starts_with("training.");
   });
 }
 

@@ -36,9 +36,6 @@ struct MaxDegrees {
   int64_t ep;  // It has to be a multiple of ep.
 };
 
-// The cheapest first.
-Values<training::Recompute> RecomputeChoices(const training::Job& job,
-                                             const training::Pins& pins);
 Values<bool> SequenceParallelChoices(const training::Job& job,
                                      const training::Pins& pins);
 Values<int64_t> VirtualStageChoices(const training::Job& job,

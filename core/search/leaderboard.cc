@@ -10,12 +10,20 @@
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
 #include "core/cost/memory.h"
-#include "core/search/search.h"
 #include "core/training/job.h"
 
 namespace meshplan::search {
 
+std::optional<Candidate> Leaderboard::TakeBest() {
+  if (best_.empty()) return std::nullopt;
+  return std::exchange(best_, {}).front();
+}
+
 void Leaderboard::Enter(const Candidate& candidate) {
+  if (only_safe_) {
+    if (candidate.fit != cost::Fit::kYes || candidate.seconds_per_sequence >= bar_) return;
+    bar_ = candidate.seconds_per_sequence;
+  }
   best_.insert(std::upper_bound(best_.begin(), best_.end(), candidate),
                candidate);
   if (std::ssize(best_) > size_ + 1) {

@@ -2,17 +2,33 @@
 #define MESHPLAN_CORE_SEARCH_LEADERBOARD_H_
 
 #include <cstdint>
+#include <limits>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
 #include "core/cost/memory.h"
-#include "core/search/search.h"
 #include "core/training/job.h"
 
 namespace meshplan::search {
+
+// One reason why candidates lost.
+struct Rejection {
+  std::string code;
+  int64_t count;  // How often it ended a branch of the search.
+  training::Job example;
+  std::string message;  // About the example.
+};
+
+struct Ranking {
+  // Safe fits before marginal ones, then by sequences a second. No two have the
+  // same degrees.
+  std::vector<training::Job> jobs;
+  std::vector<Rejection> rejections;
+};
 
 struct Candidate {
   training::Job job;
@@ -38,9 +54,18 @@ class Leaderboard {
   void Enter(const Candidate& candidate);
   // Whether nothing that takes so long can enter.
   bool IsTooSlow(double seconds_per_sequence) const {
-    return std::ssize(best_) > size_ &&
-           best_.back().Beats(seconds_per_sequence);
+    return seconds_per_sequence >= bar_ ||
+           (std::ssize(best_) > size_ && best_.back().Beats(seconds_per_sequence));
   }
+
+  // From now on only safe fits below `bar` enter, and each lowers it.
+  void SetBar(double bar) {
+    bar_ = bar;
+    only_safe_ = true;
+  }
+  bool only_safe() const { return only_safe_; }
+  // Empties it.
+  std::optional<Candidate> TakeBest();
 
   void CountOutranked() { ++outranked_; }
   // The first job of each code is its example.
@@ -56,6 +81,8 @@ class Leaderboard {
   // With one more than was asked for, as the example of those outranked.
   std::vector<Candidate> best_;
   std::map<std::string, Rejection> rejections_;
+  double bar_ = std::numeric_limits<double>::infinity();
+  bool only_safe_ = false;
   int64_t outranked_ = 0;
   double min_needed_bytes_ = 0;
 };

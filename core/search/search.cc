@@ -18,7 +18,8 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/base/violations.h"
-#include "core/cost/calibration.h"
+#include "core/cost/kernel_time.h"
+#include "core/search/recomputation.h"
 #include "core/cost/lowering.h"
 #include "core/cost/memory.h"
 #include "core/cost/network.h"
@@ -40,7 +41,8 @@ using training::Job;
 using training::Parallelism;
 using Sizes = std::vector<int64_t>;
 
-constexpr int64_t kWorkAboveOwnNodes = 200'000'000;
+// A smaller gain is within the estimates' error, and not worth more nodes.
+constexpr double kUsefulGain = 1.03;
 
 // Settles the degrees, then the schedule, then how state is sharded. A branch
 // ends at a broken rule, or when even its shortest step cannot enter the
@@ -60,7 +62,32 @@ class Search {
             space.max_batch_size.value_or(job.training().global_batch_size)),
         any_fit_(count == kAnyFit),
         budget_(budget),
+        lowerer_(budget),
         board_(count) {}
+
+  // Comes first. Gives whether any parallelism can keep the rules.
+  absl::StatusOr<bool> Start(const Job& job) {
+    MP_ASSIGN_OR_RETURN(const Job pinned, job.With(pins_.Over({})));
+    if (!KeepsRules(pinned, Choices::kTraining)) return false;
+    ways_ = RecomputationsOf(job, pins_);
+    MP_ASSIGN_OR_RETURN(min_state_bytes_, cost::MinStateBytes(job, lowerer_));
+    MP_ASSIGN_OR_RETURN(const Job alone, job.With({}));
+    MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(alone));
+    const cost::KernelTime kernels(alone, work->kernels);
+    min_compute_ = kernels.MinPerToken(work->head);
+    for (const cost::LayerWork& layer : work->layers) {
+      min_compute_ += layer.copies * kernels.MinPerToken(layer.forward);
+    }
+    min_compute_ *= job.training().sequence_length;
+    return true;
+  }
+
+  // Fewer cannot hold the state, however it is sharded.
+  int64_t MinNodes(const Job& job) const {
+    return 1 + min_state_bytes_ / cost::UsableBytes(job.cluster().device) / job.cluster().devices_per_node;
+  }
+  // No parallelism spends less on a sequence.
+  double MinSeconds(const Job& job) const { return min_compute_ / job.device_count(); }
 
   absl::Status TryNodes(const Job& job) {
     const int64_t devices = job.device_count();
@@ -98,9 +125,10 @@ class Search {
             pins_.ep, dividing({}, std::gcd(devices / pp, max.ep), devices));
         for (const int64_t cp : dividing(pins_.cp, devices / tp / pp, max.cp)) {
           const int64_t dp = devices / (tp * pp * cp);
-          if (dp != pins_.dp.value_or(dp)) continue;
+          if (dp != pins_.dp.value_or(dp) || (!explains() && !HasBatch(dp))) continue;
           MP_RETURN_IF_ERROR(TryDegrees(
-              job, {.dp = dp, .tp = tp, .pp = pp, .cp = cp, .order = order},
+              job,
+              {.dp = dp, .tp = tp, .pp = pp, .cp = cp, .etp = pins_.etp.value_or(1), .order = order},
               eps));
           if (found_) return absl::OkStatus();
         }
@@ -108,17 +136,6 @@ class Search {
       }
     }
     return absl::OkStatus();
-  }
-
-  // No parallelism spends less compute on a sequence than one device does.
-  absl::StatusOr<double> MinComputePerSequence(const Job& job) {
-    MP_ASSIGN_OR_RETURN(const Job alone, job.With({}));
-    MP_ASSIGN_OR_RETURN(const cost::LoweredModel* lowered,
-                        lowerer_.Lower(alone, budget_));
-    return cost::TimeModel(alone, *lowered, cost::Groups(alone), {},
-                           calibration_)
-        .all_layers()
-        .compute;
   }
 
   bool found() const { return found_; }
@@ -135,9 +152,11 @@ class Search {
     Sizes replicas;
     std::map<int64_t, cost::Groups> groups = {};           // By dp_replicate.
     std::map<int64_t, training::Pipeline> pipelines = {};  // By virtual stages.
-    const cost::LoweredModel* lowered = nullptr;  // Of the current schedule.
     std::optional<Candidate> best = {};
   };
+
+  // Whether anyone asks why candidates lost.
+  bool explains() const { return !any_fit_ && !board_.only_safe(); }
 
   bool Passes(const Job& job, const Violations& violations) {
     if (violations.empty()) return true;
@@ -180,7 +199,10 @@ class Search {
       Keeps(job, Choices::kSchedule);
       return absl::OkStatus();
     }
-    for (size_t i = 0; i < eps.size() && !found_; ++i) {
+    // Even with the most micro-batches and chunks, a pipeline has a bubble.
+    const double rounds = max_batch_ / (p.dp * p.micro_batch_size) * VirtualStageChoices(job, pins_).back();
+    const double min_seconds = MinSeconds(job) * (1 + (p.pp - 1) / rounds);
+    for (size_t i = 0; i < eps.size() && !found_ && !IsHopeless(min_seconds, {}); ++i) {
       p.ep = eps[i];
       MP_RETURN_IF_ERROR(TryExperts(base, p));
     }
@@ -193,12 +215,10 @@ class Search {
     if (!Keeps(job, Choices::kExperts)) return absl::OkStatus();
     MP_ASSIGN_OR_RETURN(Sizes replicas, ReplicaChoices(job, pins_, budget_));
     Branch branch = {std::move(replicas)};
-    for (const training::Recompute recompute : RecomputeChoices(job, pins_)) {
-      for (const bool sequence_parallel : SequenceParallelChoices(job, pins_)) {
-        p.recompute = recompute;
-        p.sequence_parallel = sequence_parallel;
-        MP_RETURN_IF_ERROR(TryKernels(base, p, branch));
-      }
+    p = ways_.front().Over(p);
+    for (const bool sequence_parallel : SequenceParallelChoices(job, pins_)) {
+      p.sequence_parallel = sequence_parallel;
+      MP_RETURN_IF_ERROR(TryKernels(base, p, branch));
     }
     if (branch.best) board_.Enter(*branch.best);
     return absl::OkStatus();
@@ -221,14 +241,14 @@ class Search {
          p.micro_batch_size = NextMicroBatchSize(p.dp, p.micro_batch_size)) {
       MP_RETURN_IF_ERROR(budget_.Spend(500));
       MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
-      MP_ASSIGN_OR_RETURN(branch.lowered, lowerer_.Lower(job, budget_));
+      MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
       const cost::Groups& groups = branch.GroupsOf(job);
-      const cost::TimeModel time(job, *branch.lowered, groups,
-                                 groups.flat_slowdowns, calibration_);
+      const cost::TimeModel time(job, *work, groups, groups.flat_slowdowns);
       for (const int64_t stages : VirtualStageChoices(job, pins_)) {
         MP_RETURN_IF_ERROR(TryBatches(job, stages, time, branch));
       }
-      if (cost::MemoryModel::ActivationsOverflow(job, *branch.lowered)) break;
+      MP_ASSIGN_OR_RETURN(const bool overflows, ActivationsOverflow(job, lowerer_));
+      if (overflows) break;
     }
     return absl::OkStatus();
   }
@@ -245,14 +265,14 @@ class Search {
          count * unit >= min_batch_ && !found_; --count) {
       const double min_seconds =
           time.MinStep(count, virtual_stages) / (count * unit);
-      if (IsHopeless(min_seconds, branch)) break;
+      if (IsHopeless(min_seconds, branch.best)) break;
       MP_RETURN_IF_ERROR(budget_.Spend(400));
       MP_ASSIGN_OR_RETURN(const Job scheduled, base.With(p));
       MP_ASSIGN_OR_RETURN(
           const Job job,
           scheduled.Resized(base.cluster().node_count, count * unit));
       const int64_t filling = virtual_stages > 1 ? 2 * p.pp : p.pp + 1;
-      if (!Keeps(job, Choices::kSchedule)) {
+      if (!Keeps(job, Choices::kSchedule) || !Keeps(job, Choices::kRecomputation)) {
         // A rule that holds for none of a full round of counts holds for none.
         if (count > filling && count + 2 * p.pp < max_batch_ / unit) {
           count = filling;
@@ -267,8 +287,8 @@ class Search {
     return absl::OkStatus();
   }
 
-  bool IsHopeless(double min_seconds, const Branch& branch) {
-    const bool hopeless = (branch.best && branch.best->Beats(min_seconds)) ||
+  bool IsHopeless(double min_seconds, const std::optional<Candidate>& best) {
+    const bool hopeless = (best && best->Beats(min_seconds)) ||
                           board_.IsTooSlow(min_seconds);
     if (hopeless) board_.CountOutranked();
     return hopeless;
@@ -280,7 +300,7 @@ class Search {
     Parallelism p = base.parallelism();
     if (!branch.pipelines.contains(p.virtual_stages)) {
       MP_RETURN_IF_ERROR(
-          budget_.Spend(20 * (p.pp * p.virtual_stages + base.layer_count())));
+          budget_.Spend(training::Pipeline::WorkOf(base)));
     }
     const training::Pipeline& pipeline =
         branch.pipelines.try_emplace(p.virtual_stages, base).first->second;
@@ -289,7 +309,7 @@ class Search {
          ZeroStageChoices(base, pins_, space_.resumes)) {
       for (const int64_t replicas : branch.replicas) {
         if (zero_stage == 0 && replicas > 1 && !pins_.dp_replicate) break;
-        if (found_ || IsHopeless(min_seconds, branch)) return true;
+        if (found_ || IsHopeless(min_seconds, branch.best)) return true;
         p.zero_stage = zero_stage;
         p.dp_replicate = replicas;
         MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
@@ -298,7 +318,7 @@ class Search {
         MP_ASSIGN_OR_RETURN(const Fit fit, TryCandidate(job, pipeline, branch));
         all_safe &= fit == Fit::kYes;
         // More replicas only hold more.
-        if (fit == Fit::kNo || (any_fit_ && fit != Fit::kYes)) break;
+        if (fit == Fit::kNo) break;
       }
     }
     return all_safe;
@@ -311,35 +331,37 @@ class Search {
     return !doubts.empty() && !IsPinned(doubts, pins_) && !Passes(job, doubts);
   }
 
-  absl::StatusOr<Fit> TryCandidate(const Job& job,
-                                   const training::Pipeline& pipeline,
-                                   Branch& branch) {
-    const int64_t stages = pipeline.distinct_stages.size();
-    MP_RETURN_IF_ERROR(budget_.Spend(200 + 100 * stages));
-    const cost::MemoryModel::Worst memory =
-        cost::MemoryModel(job, *branch.lowered, pipeline, calibration_)
-            .OnWorstStage();
-    if (any_fit_) {
-      found_ = memory.fit == Fit::kYes;
-      return memory.fit;
-    }
-    if (memory.fit == Fit::kNo) {
-      board_.RejectTooLarge(job, memory.needed);
-      return Fit::kNo;
-    }
-    MP_RETURN_IF_ERROR(budget_.Spend(500 + 60 * stages));
+  absl::StatusOr<double> SecondsPerSequence(const Job& job, const training::Pipeline& pipeline,
+                                            double pressure, Branch& branch) {
+    MP_RETURN_IF_ERROR(budget_.Spend(600 + 150 * pipeline.distinct_stages.size()));
+    MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
     const cost::Groups& groups = branch.GroupsOf(job);
-    const double seconds = cost::TimeModel(job, *branch.lowered, groups,
-                                           groups.flat_slowdowns, calibration_)
-                               .Step(pipeline, memory.pressure)
-                               .total();
-    Candidate candidate = {job, memory.fit,
-                           seconds / job.training().global_batch_size};
-    if (branch.best) board_.CountOutranked();
-    if (!branch.best || candidate < *branch.best) {
-      branch.best = std::move(candidate);
+    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns).Step(pipeline, pressure).total() /
+           job.training().global_batch_size;
+  }
+
+  // Gives how it fits without more recomputation, or kNo if none makes it fit. One
+  // that is too slow to matter counts as fitting.
+  absl::StatusOr<Fit> TryCandidate(const Job& job, const training::Pipeline& pipeline, Branch& branch) {
+    if (!any_fit_) {
+      MP_ASSIGN_OR_RETURN(const double min_seconds, SecondsPerSequence(job, pipeline, 0, branch));
+      if (IsHopeless(min_seconds, branch.best)) return Fit::kYes;
     }
-    return memory.fit;
+    MP_ASSIGN_OR_RETURN(const auto fitted, FitByRecomputing(job, ways_, pipeline, lowerer_, budget_));
+    for (const auto& [way, memory] : fitted) {
+      if (memory.fit == Fit::kNo || (!explains() && memory.fit != Fit::kYes)) {
+        if (explains()) board_.RejectTooLarge(way, memory.allocated);
+        return Fit::kNo;
+      }
+      found_ = any_fit_;
+      if (found_) return Fit::kYes;
+      MP_ASSIGN_OR_RETURN(const double seconds, SecondsPerSequence(way, pipeline, memory.pressure, branch));
+      Candidate candidate = {way, memory.fit, seconds};
+      if (branch.best) board_.CountOutranked();
+      if (!branch.best || candidate < *branch.best) branch.best = std::move(candidate);
+    }
+    return fitted.front().job.parallelism() == job.parallelism() ? fitted.front().memory.fit
+                                                                 : Fit::kMarginal;
   }
 
   const SearchSpace& space_;
@@ -347,57 +369,71 @@ class Search {
   const int64_t min_batch_;
   const int64_t max_batch_;
   const bool any_fit_;
-  const cost::Calibration& calibration_ = cost::Calibration::BuiltIn();
   Budget& budget_;
   cost::Lowerer lowerer_;
   Leaderboard board_;
+  absl::InlinedVector<Recomputation, 6> ways_;
+  double min_state_bytes_ = 0;
+  double min_compute_ = 0;  // Seconds of one device for one sequence.
   bool found_ = false;
 };
 
+absl::Status CheckNodeRange(const Job& job, const SearchSpace& space) {
+  const int64_t max = job.cluster().node_count;
+  if (space.min_node_count >= 1 && space.min_node_count <= max) return absl::OkStatus();
+  return InvalidArgument("min_node_count: ", space.min_node_count,
+                         " is not from 1 to the node count, ", max);
+}
+
 }  // namespace
 
-absl::StatusOr<Ranking> RankParallelisms(const Job& job,
-                                         const SearchSpace& space,
-                                         int64_t count, Budget& budget) {
-  const int64_t max = job.cluster().node_count;
-  if (space.min_node_count < 1 || space.min_node_count > max) {
-    return InvalidArgument("min_node_count: ", space.min_node_count,
-                           " is not from 1 to the node count, ", max);
-  }
+absl::StatusOr<Ranking> RankParallelisms(const Job& job, const SearchSpace& space, int64_t count,
+                                         Budget& budget) {
+  MP_RETURN_IF_ERROR(CheckNodeRange(job, space));
   if (count < 1) return InvalidArgument("max_plans: ", count, " is below 1");
-  MP_RETURN_IF_ERROR(job.With(space.pins.Over({})).status());
   const Budget::Scope scope(budget);
   Search search(job, space, count, budget);
-  MP_ASSIGN_OR_RETURN(const double min_compute,
-                      search.MinComputePerSequence(job));
+  MP_ASSIGN_OR_RETURN(const bool valid, search.Start(job));
   // The most nodes first, because their step times prune the rest.
-  for (int64_t nodes = max; nodes >= space.min_node_count; --nodes) {
-    MP_ASSIGN_OR_RETURN(const Job sized,
-                        job.Resized(nodes, job.training().global_batch_size));
-    if (search.board().IsTooSlow(min_compute / sized.device_count())) break;
+  for (int64_t nodes = job.cluster().node_count; valid && nodes >= space.min_node_count; --nodes) {
+    MP_ASSIGN_OR_RETURN(const Job sized, job.Resized(nodes, job.training().global_batch_size));
+    if (search.board().IsTooSlow(search.MinSeconds(sized))) break;
     MP_RETURN_IF_ERROR(search.TryNodes(sized));
   }
   return std::move(search.board()).Finish();
 }
 
-absl::StatusOr<std::optional<int64_t>> FewestNodes(const Job& job,
-                                                   const training::Pins& pins,
-                                                   Budget& budget) {
-  MP_RETURN_IF_ERROR(job.With(pins.Over({})).status());
+absl::StatusOr<std::vector<Candidate>> ScalingCurve(const Job& job, const SearchSpace& space,
+                                                    Budget& budget) {
+  MP_RETURN_IF_ERROR(CheckNodeRange(job, space));
+  const Budget::Scope scope(budget);
+  Search search(job, space, /*count=*/1, budget);
+  MP_ASSIGN_OR_RETURN(const bool valid, search.Start(job));
+  std::vector<Candidate> curve;
+  search.board().SetBar(std::numeric_limits<double>::infinity());
+  for (int64_t nodes = std::max(space.min_node_count, search.MinNodes(job));
+       valid && nodes <= job.cluster().node_count; ++nodes) {
+    MP_ASSIGN_OR_RETURN(const Job sized, job.Resized(nodes, job.training().global_batch_size));
+    MP_RETURN_IF_ERROR(search.TryNodes(sized));
+    if (std::optional<Candidate> best = search.board().TakeBest()) {
+      search.board().SetBar(best->seconds_per_sequence / kUsefulGain);
+      curve.push_back(*std::move(best));
+    }
+  }
+  return curve;
+}
+
+absl::StatusOr<std::optional<int64_t>> FewestNodes(const Job& job, const training::Pins& pins,
+                                                   Budget& budget, WorkLimits limits) {
   const SearchSpace space = {.pins = pins};
   const Budget::Scope scope(budget);
   Search search(job, space, Search::kAnyFit, budget);
-  // Fewer cannot hold the state, however it is sharded.
-  const double node_bytes = 1.0 * cost::UsableBytes(job.cluster().device) *
-                            job.cluster().devices_per_node;
-  int64_t stop = kMaxInt64;
-  for (int64_t nodes = 1 + 16.0 * job.model().parameter_count() / node_bytes;
-       budget.spent() < stop; ++nodes) {
-    if (nodes > job.cluster().node_count) {
-      stop = std::min(stop, budget.spent() + kWorkAboveOwnNodes);
-    }
-    const absl::StatusOr<Job> sized =
-        job.Resized(nodes, job.training().global_batch_size);
+  MP_ASSIGN_OR_RETURN(const bool valid, search.Start(job));
+  int64_t stop = budget.spent() + limits.within_own;
+  for (int64_t nodes = search.MinNodes(job); valid; ++nodes) {
+    if (nodes > job.cluster().node_count) stop = std::min(stop, budget.spent() + limits.above_own);
+    if (budget.spent() >= stop) break;
+    const absl::StatusOr<Job> sized = job.Resized(nodes, job.training().global_batch_size);
     if (!sized.ok()) break;  // More devices than any job may have.
     MP_RETURN_IF_ERROR(search.TryNodes(*sized));
     if (search.found()) return nodes;

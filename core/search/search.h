@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/base/arithmetic.h"
+#include "core/search/leaderboard.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
 
@@ -27,21 +29,6 @@ struct SearchSpace {
   const training::Job* resumes = nullptr;
 };
 
-// One reason why candidates lost.
-struct Rejection {
-  std::string code;
-  int64_t count;  // How often it ended a branch of the search.
-  training::Job example;
-  std::string message;  // About the example.
-};
-
-struct Ranking {
-  // Safe fits before marginal ones, then by sequences a second. No two have the
-  // same degrees.
-  std::vector<training::Job> jobs;
-  std::vector<Rejection> rejections;
-};
-
 // The best `count` ways to spread `job`, of whose parallelism only the axis
 // order is read. Unless they are pinned, it leaves out more than 8 virtual
 // stages, more stages than layers, tp above the KV heads, and what the
@@ -50,11 +37,23 @@ absl::StatusOr<Ranking> RankParallelisms(const training::Job& job,
                                          const SearchSpace& space,
                                          int64_t count, Budget& budget);
 
-// The fewest nodes on which some parallelism is a safe fit, also above the
-// job's own. Above those the search is bounded, and may give nothing.
+// For each useful node count, ascending, its fastest safe fit. A count is useful if
+// that is at least 3% faster than the one of the useful count before it.
+absl::StatusOr<std::vector<Candidate>> ScalingCurve(const training::Job& job,
+                                                    const SearchSpace& space, Budget& budget);
+
+// How much of a budget's work a search may take, up to the job's own node count and
+// above it.
+struct WorkLimits {
+  int64_t within_own = kMaxInt64 / 2;
+  int64_t above_own = 200'000'000;
+};
+
+// The fewest nodes on which some parallelism is a safe fit, also above the job's
+// own. It gives nothing if it has found none within the limits.
 absl::StatusOr<std::optional<int64_t>> FewestNodes(const training::Job& job,
-                                                   const training::Pins& pins,
-                                                   Budget& budget);
+                                                   const training::Pins& pins, Budget& budget,
+                                                   WorkLimits limits = {});
 
 }  // namespace meshplan::search
 

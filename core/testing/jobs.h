@@ -6,7 +6,7 @@
 
 #include "core/base/budget.h"
 #include "core/frameworks/frameworks.h"
-#include "core/hardware/accelerator.h"
+#include "core/hardware/catalog.h"
 #include "core/hardware/cluster.h"
 #include "core/model/model.h"
 #include "core/training/job.h"
@@ -23,7 +23,7 @@ inline constexpr char kLlama70b[] =
 inline constexpr char kMixtral[] = R"({"model_type": "mixtral"})";
 
 // The rows of frameworks::All().
-enum TestFramework { kMegatron, kTorchtitan, kNanotron };
+enum TestFramework { kMegatron, kTorchtitan, kNanotron, kTransformers, kDeepSpeed };
 
 // At its default release.
 inline training::Training TestTraining(
@@ -41,8 +41,9 @@ inline training::Job TestJob(
     const training::Training& training = TestTraining(kMegatron),
     std::string_view accelerator = "h100") {
   Budget budget;
+  const hardware::Catalog& catalog = hardware::Catalog::BuiltIn();
   const int64_t devices = p.dp * p.tp * p.pp * p.cp;
-  hardware::Cluster cluster(*hardware::FindAccelerator(accelerator).value(), 1);
+  hardware::Cluster cluster(*catalog.Find(accelerator).value(), catalog.calibration(), 1);
   if (devices % cluster.devices_per_node != 0)
     cluster.devices_per_node = devices;
   cluster.node_count = devices / cluster.devices_per_node;

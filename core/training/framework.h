@@ -10,7 +10,10 @@
 #include "core/base/enum_set.h"
 #include "core/base/violations.h"
 #include "core/training/execution.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::training {
 
@@ -44,8 +47,17 @@ struct FrameworkTraits {
   SequenceParallel sequence_parallel = SequenceParallel::kNever;
   EnumSet<Recompute> recomputation;
   bool materializes_attention = false;
-  bool bf16_gradients = false;
+  bool recomputes_modules = false;  // Those of a list.
+  bool recomputes_some_layers = false;
 
+  EnumSet<Feature> features = {};
+  EnumSet<Precision> precisions = {Precision::kBf16};
+  EnumSet<OptimizerKind> optimizers = {OptimizerKind::kAdam};
+  EnumSet<int64_t> lora_base_bits = {};  // Empty: it has no LoRA.
+  bool predicts_several_tokens = false;
+  bool offloads_layers = false;
+
+  bool cuts_vocabulary = true;
   // Several tp ranks may share one KV head.
   bool shares_kv_heads = false;
   bool tp_cuts_experts_without_ep = false;
@@ -53,7 +65,7 @@ struct FrameworkTraits {
 };
 
 // What to start a framework with. Each item is one argument, not quoted for any
-// shell, and none holds a caller's text.
+// shell, and none holds a caller's text but the names of the model's own modules.
 struct Launch {
   std::vector<std::string> arguments;
   // They build the config's model and no other; otherwise there are none.
@@ -70,12 +82,13 @@ struct LayerSplit {
 // A search settles a job's choices in these steps. The rules of a step look at
 // its own choices and at those of the steps before it.
 enum class Choices {
+  kTraining,  // Those that are given, and that no search makes.
   // dp, tp, pp and cp. What is refused with pp or cp at 1 is refused with any.
   kDegrees,
-  kExperts,  // ep
+  kExperts,  // ep and etp
   kAxisOrder,
-  // The batch sizes, virtual_stages, sequence_parallel and recompute.
-  kSchedule,
+  kSchedule,  // The batch sizes, virtual_stages and sequence_parallel.
+  kRecomputation,
   kStateSharding,  // zero_stage and dp_replicate
 };
 
@@ -99,10 +112,17 @@ class Framework {
   virtual void AddCaveats(const Job& job, Violations& caveats) const = 0;
 
   virtual LayerSplit SplitLayers(const Job& job) const = 0;
-  // It may depend on the training, tp, ep and the schedule, but not on sizes of
-  // the batch, on the pipeline, or on how state is sharded.
-  virtual Kernels KernelsOf(const Job& job) const = 0;
-  virtual Runtime RuntimeOf(const Job& job) const = 0;
+  // It may depend on the training, tp, ep, the schedule and on whether weights are
+  // sharded, but not on sizes of the batch or on the pipeline.
+  virtual Kernels KernelsOf(const Job& job, Variant variant) const = 0;
+  // The kinds of state may depend on the training, the ZeRO stage, and on whether
+  // there is a pipeline.
+  virtual Runtime RuntimeOf(const Job& job, Variant variant) const = 0;
+  // Whether those two differ between the variants.
+  virtual bool Varies(const Job& /*job*/) const { return false; }
+  // A setting of the job whose memory only a reading of the source backs, and no
+  // run or trace; empty if there is none.
+  virtual std::string_view UnbackedSetting(const Job& job) const = 0;
 
   // For a job that keeps the rules.
   virtual Launch LaunchOf(const Job& job) const = 0;

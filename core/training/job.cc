@@ -14,6 +14,13 @@
 #include "core/training/parallelism.h"
 
 namespace meshplan::training {
+namespace {
+
+// Far above any in use; they keep every size within 64 bits.
+constexpr int64_t kMaxPredictionLayers = 64;
+constexpr int64_t kMaxLoraRank = 1 << 16;
+
+}  // namespace
 
 absl::StatusOr<Job> Job::Create(model::Model model,
                                 const hardware::Cluster& cluster,
@@ -51,11 +58,23 @@ absl::StatusOr<Job> Job::Create(model::Model model,
   count("parallelism.pp", p.pp, 1, kMaxChunks);
   count("parallelism.cp", p.cp);
   count("parallelism.ep", p.ep);
+  count("parallelism.etp", p.etp);
+  count("parallelism.recompute_layers", p.recompute_layers, 0);
+  count("cluster.host_memory_bytes", cluster.host_memory_bytes, 0, int64_t{1} << 60);
+  count("training.mtp_layers", training.mtp_layers, 0, kMaxPredictionLayers);
+  count("training.offloaded_layers", training.offloaded_layers, 0);
+  if (training.lora) {
+    count("training.lora.rank", training.lora->rank, 1, kMaxLoraRank);
+    if (const int64_t bits = training.lora->base_bits; bits != 16 && bits != 8 && bits != 4) {
+      faults.Add("BAD_VALUE", "training.lora.base_bits", bits, " is not 16, 8 or 4");
+    }
+  }
   count("parallelism.dp_replicate", p.dp_replicate);
   count("parallelism.zero_stage", p.zero_stage, 0, 3);
   count("parallelism.micro_batch_size", p.micro_batch_size);
   if (faults.empty()) {
     count("parallelism.virtual_stages", p.virtual_stages, 1, kMaxChunks / p.pp);
+    count("parallelism.ep x etp", p.ep * p.etp);
     count("cluster.node_count x devices_per_node", cluster.device_count());
     count("parallelism.dp x tp x pp x cp",
           SaturatingMul(p.dp * p.tp, p.pp * p.cp));
@@ -90,7 +109,7 @@ absl::StatusOr<Job> Job::Resized(int64_t node_count,
 }
 
 int64_t Job::PadVocabulary(int64_t size) const {
-  const int64_t multiple = traits().vocabulary_multiple * parallelism_.tp;
+  const int64_t multiple = traits().cuts_vocabulary ? traits().vocabulary_multiple * parallelism_.tp : 1;
   return CeilDiv(size, multiple) * multiple;
 }
 

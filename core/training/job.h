@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_TRAINING_JOB_H_
 #define MESHPLAN_CORE_TRAINING_JOB_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -9,9 +10,8 @@
 #include "core/hardware/cluster.h"
 #include "core/model/model.h"
 #include "core/training/framework.h"
-#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
-#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::training {
 
@@ -19,24 +19,6 @@ namespace meshplan::training {
 inline constexpr int64_t kMaxCount = int64_t{1} << 30;
 // Chunks of layers in a pipeline: pp x virtual_stages.
 inline constexpr int64_t kMaxChunks = 4096;
-
-enum class AttentionKernel { kFused, kMaterialized };
-
-// What is trained and how, apart from the model. A search leaves it as it is.
-struct Training {
-  const Framework* framework;
-  int64_t sequence_length = 0;
-  int64_t global_batch_size = 0;
-  AttentionKernel attention = AttentionKernel::kFused;
-  bool bf16_gradients = false;
-  const Precision* precision = &kBf16;
-  const Optimizer* optimizer = &kAdam;
-  // The caller chose the framework's release, and did not just get the default.
-  bool release_named = false;
-  // The model's config has lost the keys that shape no tensor, so nothing can
-  // say what else it had.
-  bool config_abridged = false;
-};
 
 // A training job whose numbers are all in range. It may still break its
 // framework's rules (rules.h), or not fit. Cheap to copy.
@@ -86,6 +68,18 @@ class Job {
     return parallelism_.sequence_parallel ? parallelism_.tp : 1;
   }
 
+  // How many of a stage's `layers` are recomputed whole.
+  int64_t RecomputedLayers(int64_t layers) const {
+    const int64_t limit = parallelism_.recompute_layers;
+    return parallelism_.recompute != Recompute::kFull ? 0 : limit > 0 ? std::min(limit, layers) : layers;
+  }
+  // Empty unless recomputation is selective.
+  EnumSet<Module> recomputed_modules() const {
+    return parallelism_.recompute != Recompute::kSelective ? EnumSet<Module>()
+           : parallelism_.recompute_modules.empty()        ? EnumSet{Module::kCoreAttention}
+                                                           : parallelism_.recompute_modules;
+  }
+
   int64_t dp_shard() const {
     return CeilDiv(parallelism_.dp, parallelism_.dp_replicate);
   }
@@ -95,7 +89,12 @@ class Job {
   int64_t expert_tp() const {
     return traits().tp_cuts_experts_without_ep && parallelism_.ep == 1
                ? parallelism_.tp
-               : 1;
+               : parallelism_.etp;
+  }
+  // Whether tp cuts a dim of this name.
+  bool Cuts(model::DimName name) const {
+    return model::IsTensorParallel(name) &&
+           (name != model::DimName::kVocab || traits().cuts_vocabulary);
   }
   // The same as state_shards(), for an expert's state.
   int64_t expert_dp() const {

@@ -33,7 +33,7 @@ struct Cutter {
 Cutter CutterOf(const Job& job, const model::Parameter& parameter,
                 DimName name) {
   if (!parameter.of_experts()) {
-    if (model::IsTensorParallel(name)) return {"tp", job.parallelism().tp};
+    if (job.Cuts(name)) return {"tp", job.parallelism().tp};
   } else if (name == DimName::kExpert) {
     return {"ep", job.parallelism().ep};
   } else if (name == DimName::kMlp) {
@@ -48,7 +48,7 @@ bool IsShared(const Job& job, const Dim::Part& part) {
          part.count > 0 && job.parallelism().tp % part.count == 0;
 }
 
-void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role,
+void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role, int64_t tp,
                   Violations& violations) {
   const auto [code, what] =
       part.name == DimName::kExpert
@@ -62,7 +62,7 @@ void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role,
       : role == model::Role::kSharedExperts
           ? std::pair{"MLP_NOT_DIVISIBLE", "the shared experts' width"}
           : std::pair{"MLP_NOT_DIVISIBLE", "the MLP's width"};
-  const char* degree = part.name == DimName::kExpert ? "ep" : "tp";
+  const char* degree = part.name == DimName::kExpert ? "ep" : role == model::Role::kExperts && cutter.size != tp ? "etp" : "tp";
   violations.Add(code, absl::StrCat("parallelism.", degree), degree, " = ",
                  cutter.size, " does not divide ", what, ", ", part.count);
 }
@@ -113,7 +113,7 @@ void CheckCuts(const Job& job, bool experts, Violations& violations) {
             continue;
           }
           reported.push_back(fault);
-          AddUndivided(part, cutter, block.ops[parameter.op].role, violations);
+          AddUndivided(part, cutter, block.ops[parameter.op].role, job.parallelism().tp, violations);
         }
       }
     }

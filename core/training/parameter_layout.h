@@ -13,7 +13,7 @@
 namespace meshplan::training {
 
 // How tp and ep cut a model's parameters. It follows from the names of their
-// dims: tp cuts those that IsTensorParallel names, and in an expert's parameter
+// dims: tp cuts those that Job::Cuts names, and in an expert's parameter
 // ep cuts the experts and etp the width.
 
 // On the job's dense mesh, or for an expert's parameter its expert mesh; or on

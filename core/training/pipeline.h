@@ -14,9 +14,21 @@ namespace meshplan::training {
 // Where the job's framework puts each layer. Chunk i runs on stage i mod pp,
 // and the embedding on stage 0.
 struct Pipeline {
+  using KindCounts = absl::InlinedVector<int64_t, 4>;
+
+  // A layer in whose backward pass its stage may hold the most. From layer to layer
+  // of a kind memory changes evenly, so those are the two first and the two last.
+  struct Probe {
+    int kind;
+    int kind_below;  // Of its neighbours on the stage; -1 if there is none.
+    int kind_above;
+    KindCounts layers_above;
+  };
+
   struct Stage {
     int64_t layer_count = 0;
-    absl::InlinedVector<int64_t, 4> layers_of_kind;
+    KindCounts layers_of_kind;  // With the prediction layers, which are of the last.
+    absl::InlinedVector<Probe, 4> probes = {};  // From the lowest.
   };
 
   // The first of consecutive stages that hold the same, and their number. A
@@ -28,6 +40,9 @@ struct Pipeline {
 
   explicit Pipeline(const Job& job);
 
+  // To charge a budget with before one is made or walked.
+  static int64_t WorkOf(const Job& job);
+
   std::vector<Range> chunks;
   std::vector<Stage> stages;
   std::vector<DistinctStage> distinct_stages;
@@ -35,7 +50,7 @@ struct Pipeline {
 };
 
 // Chunks as equal as they can be, the larger ones first. With `count_ends`, the
-// embedding and the head each take a layer's place, if there is room.
+// embedding, the head and each prediction layer take a layer's place, if there is room.
 LayerSplit SplitEvenly(const Job& job, bool count_ends);
 
 }  // namespace meshplan::training

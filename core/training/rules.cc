@@ -9,6 +9,7 @@
 #include "core/model/block.h"
 #include "core/model/dim.h"
 #include "core/model/op.h"
+#include "core/training/adapters.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
@@ -58,32 +59,93 @@ void CheckSequence(const Job& job, Violations& violations) {
   }
 }
 
+void CheckFormats(const Job& job, Violations& violations) {
+  const Training& training = job.training();
+  const hardware::Accelerator& device = *job.cluster().accelerator;
+  const PrecisionFormat format = FormatOf(training.precision);
+  if (!job.traits().precisions.contains(training.precision)) {
+    AddUnsupported(job, violations, "training.precision", "does not train in ", format.name);
+  } else if ((format.bits == 8 && device.fp8_speedup == 0) ||
+             ((format.bits == 4 || format.block_scaled) && device.fp4_speedup == 0)) {
+    violations.Add("UNSUPPORTED", "training.precision", device.name, " cannot multiply in ",
+                   format.name);
+  }
+  if (!job.traits().optimizers.contains(training.optimizer)) {
+    AddUnsupported(job, violations, "training.optimizer", "has no ",
+                   OptimizerOf(training.optimizer).name);
+  }
+  if (training.lora == nullptr) return;
+  CheckTargets(*training.lora, job.model().layers().kinds, violations);
+  if (job.traits().lora_base_bits.empty()) {
+    AddUnsupported(job, violations, "training.lora", "has no LoRA");
+  } else if (!job.traits().lora_base_bits.contains(training.lora->base_bits)) {
+    AddUnsupported(job, violations, "training.lora.base_bits", "cannot keep a frozen model in ",
+                   training.lora->base_bits, " bits");
+  }
+}
+
+void CheckTraining(const Job& job, Violations& violations) {
+  const Training& training = job.training();
+  const FrameworkTraits& traits = job.traits();
+  if (!traits.takes_other_models && !ShipsFamily(job)) {
+    AddUnsupported(job, violations, "model", "has no model for ", job.model().model_type());
+  }
+  CheckFormats(job, violations);
+  for (const FeatureInfo& info : kFeatures) {
+    const bool implied = training.has(Feature::kBf16Weights) &&
+                         (info.feature == Feature::kBf16Gradients ||
+                          info.feature == Feature::kBf16Moments);
+    if (training.has(info.feature) && !implied && !traits.features.contains(info.feature)) {
+      AddUnsupported(job, violations, absl::StrCat("training.", info.field), info.lacks);
+    }
+  }
+  if (training.has(Feature::kOffloadWeights) && !training.has(Feature::kOffloadOptimizer)) {
+    AddUnsupported(job, violations, "training.offload_weights",
+                   "keeps weights on the host only with offload_optimizer");
+  }
+  if (training.mtp_layers > 0 && !traits.predicts_several_tokens) {
+    AddUnsupported(job, violations, "training.mtp_layers", "has no multi-token prediction");
+  }
+  if (training.offloaded_layers > 0 && !traits.offloads_layers) {
+    AddUnsupported(job, violations, "training.offloaded_layers",
+                   "cannot keep activations on the host");
+  }
+}
+
+void CheckRecomputation(const Job& job, Violations& violations) {
+  const Parallelism& p = job.parallelism();
+  const FrameworkTraits& traits = job.traits();
+  if (!traits.recomputation.contains(p.recompute)) {
+    AddUnsupported(job, violations, "parallelism.recompute", "recomputes whole layers or nothing");
+  } else if (!p.recompute_modules.empty() && !traits.recomputes_modules) {
+    AddUnsupported(job, violations, "parallelism.recompute_modules", "takes no list of modules");
+  }
+  if (p.recompute_layers > 0 && (p.recompute != Recompute::kFull || !traits.recomputes_some_layers)) {
+    AddUnsupported(job, violations, "parallelism.recompute_layers",
+                   traits.recomputes_some_layers ? "takes a number of layers only for full recomputation"
+                                                 : "recomputes all layers or none");
+  }
+}
+
 void CheckDegrees(const Job& job, Violations& violations) {
   const FrameworkTraits& traits = job.traits();
   CheckDeviceCount(job, violations);
   CheckCuts(job, /*experts=*/false, violations);
   CheckSequence(job, violations);
-  if (job.training().bf16_gradients && !traits.bf16_gradients) {
-    AddUnsupported(job, violations, "training.bf16_gradients",
-                   "keeps float32 gradients beside float32 master weights");
-  }
   if (job.parallelism().pp > 1 && traits.zero_stages_in_pipeline.empty()) {
     AddUnsupported(job, violations, "parallelism.pp", "has no pipeline");
-  }
-  if (!traits.takes_other_models && !ShipsFamily(job)) {
-    AddUnsupported(job, violations, "model", "has no model for ",
-                   job.model().model_type());
   }
 }
 
 void CheckExperts(const Job& job, Violations& violations) {
   CheckCuts(job, /*experts=*/true, violations);
   const int64_t ep = job.parallelism().ep;
-  if (ep == 1) return;
+  if (ep == 1 && job.parallelism().etp == 1) return;
   if (!job.has_experts()) {
+    if (ep == 1) return;
     violations.Add("NO_EXPERTS", "parallelism.ep", "ep = ", ep,
                    ", but the model has no experts");
-  } else if (!job.traits().expert_parallel) {
+  } else if (!job.traits().expert_parallel && (ep > 1 || job.parallelism().etp != job.parallelism().tp)) {
     AddUnsupported(job, violations, "parallelism.ep",
                    "has no expert parallelism");
   }
@@ -110,10 +172,6 @@ void CheckSchedule(const Job& job, Violations& violations) {
                    traits.interleaves ? "interleaves only with pp above 1"
                                       : "has no interleaved schedule");
   }
-  if (!traits.recomputation.contains(p.recompute)) {
-    AddUnsupported(job, violations, "parallelism.recompute",
-                   "recomputes whole layers or nothing");
-  }
   if (p.tp == 1) return;
   if (!p.sequence_parallel) {
     if (traits.sequence_parallel == SequenceParallel::kAlways) {
@@ -138,7 +196,8 @@ void CheckStateMeshes(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   RequireDivides("REPLICAS_NOT_DIVISIBLE", "parallelism.dp_replicate",
                  "dp_replicate", p.dp_replicate, "dp", p.dp, violations);
-  RequireDivides("EP_NOT_DIVISIBLE", "parallelism.ep", "ep", p.ep,
+  RequireDivides("EP_NOT_DIVISIBLE", "parallelism.ep", p.etp > 1 ? "ep x etp" : "ep",
+                 p.ep * (job.has_experts() ? job.expert_tp() : 1),
                  "sharded dp x cp x tp", job.state_shards() * p.tp, violations);
 }
 
@@ -178,6 +237,12 @@ void CheckStateSharding(const Job& job, Violations& violations) {
 
 void CheckRules(const Job& job, Choices choices, Violations& violations) {
   switch (choices) {
+    case Choices::kTraining:
+      CheckTraining(job, violations);
+      break;
+    case Choices::kRecomputation:
+      CheckRecomputation(job, violations);
+      break;
     case Choices::kDegrees:
       CheckDegrees(job, violations);
       break;
@@ -198,10 +263,12 @@ void CheckRules(const Job& job, Choices choices, Violations& violations) {
 }
 
 void CheckRules(const Job& job, Violations& violations, bool any_axis_order) {
+  CheckRules(job, Choices::kTraining, violations);
   CheckRules(job, Choices::kDegrees, violations);
   CheckRules(job, Choices::kExperts, violations);
   if (!any_axis_order) CheckRules(job, Choices::kAxisOrder, violations);
   CheckRules(job, Choices::kSchedule, violations);
+  CheckRules(job, Choices::kRecomputation, violations);
   CheckRules(job, Choices::kStateSharding, violations);
 }
 

@@ -7,7 +7,7 @@
 #include "core/base/status_macros.h"
 #include "core/transfer/matching.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 namespace {
 
 constexpr size_t kMaxExactDevices = 256;
@@ -217,4 +217,4 @@ absl::StatusOr<DeviceOrder> OrderTargetDevices(const TransferProblem& problem,
   return Orderer(problem, budget).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "core/transfer/problem.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 struct DeviceOrder {
   // In every target mesh, the second device takes the first one's place.
@@ -22,6 +22,6 @@ struct DeviceOrder {
 absl::StatusOr<DeviceOrder> OrderTargetDevices(const TransferProblem& problem,
                                                Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_DEVICE_ORDER_H_

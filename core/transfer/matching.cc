@@ -2,7 +2,7 @@
 
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 absl::StatusOr<std::vector<int>> HeaviestMatching(
     const std::vector<std::vector<int64_t>>& weights, Budget& budget) {
@@ -55,4 +55,4 @@ absl::StatusOr<std::vector<int>> HeaviestMatching(
   return columns;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

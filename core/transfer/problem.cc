@@ -6,7 +6,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 namespace {
 
 absl::Status CheckMove(const TensorMove& move, const std::string& field) {
@@ -183,4 +183,4 @@ void TransferProblem::LiveHolders(const Kind& kind, int64_t position,
   }
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

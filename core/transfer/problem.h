@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "core/transfer/tiling.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 struct TensorMove {
   Layout source;
@@ -93,6 +93,6 @@ class TransferProblem {
   std::vector<std::vector<int32_t>> nodes_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_PROBLEM_H_

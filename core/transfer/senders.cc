@@ -9,7 +9,7 @@
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 namespace {
 
 // With few boxes the order of ties matters, so several orders are tried.
@@ -220,4 +220,4 @@ absl::StatusOr<Senders> ChooseSenders(const TransferProblem& problem,
   return best;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "core/transfer/problem.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 // Equal boxes of one source tile that has several live holders.
 struct Demand {
@@ -43,6 +43,6 @@ absl::StatusOr<Senders> ChooseSenders(const TransferProblem& problem,
                                       const std::vector<int64_t>& forced_bytes,
                                       Budget& budget);
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_SENDERS_H_

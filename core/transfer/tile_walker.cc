@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 TileWalker::TileWalker(const TransferProblem& problem, Budget& budget)
     : problem_(problem),
@@ -152,4 +152,4 @@ absl::StatusOr<TileWalker::ReceiverCounts> TileWalker::CountReceivers(
   return counts;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

@@ -13,7 +13,7 @@
 #include "core/base/status_macros.h"
 #include "core/transfer/problem.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 // Visits the source tiles of one kind at a time, and finds who lacks part of
 // the open one.
@@ -90,6 +90,6 @@ class TileWalker {
   absl::btree_map<std::tuple<size_t, int64_t, int64_t>, Shares> shares_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_TILE_WALKER_H_

@@ -6,7 +6,7 @@
 #include "core/base/status_macros.h"
 #include "core/mesh/grouping.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 absl::StatusOr<Tiling> Tiling::OfWholeTensor(const Layout& layout,
                                              Budget& budget) {
@@ -170,4 +170,4 @@ absl::btree_map<int64_t, int64_t> Tiling::CutsByShare(size_t dim,
   return counts;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

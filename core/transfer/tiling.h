@@ -11,7 +11,7 @@
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 // The boxes that a layout's devices hold of one block of the tensor, numbered
 // row-major. They partition the block, each is held by one group of replicas,
@@ -94,6 +94,6 @@ inline int64_t SharedVolume(const Box& a, const Box& b) {
   return volume;
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_TILING_H_

@@ -7,7 +7,7 @@
 #include "core/base/text.h"
 #include "core/transfer/tile_walker.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 namespace {
 
 DeviceTotal Largest(const TransferProblem& problem,
@@ -288,4 +288,4 @@ absl::StatusOr<TransferPlan::Listing> TransferPlan::List(
   return Lister(*this, window, device, budget).Run();
 }
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer

@@ -9,7 +9,7 @@
 #include "core/transfer/problem.h"
 #include "core/transfer/senders.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 
 // A box that a target device lacks.
 struct Transfer {
@@ -67,6 +67,6 @@ class TransferPlan {
   TransferTotals totals_;
 };
 
-}  // namespace meshplan
+}  // namespace meshplan::transfer
 
 #endif  // MESHPLAN_CORE_TRANSFER_TRANSFER_H_

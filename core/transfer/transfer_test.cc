@@ -7,7 +7,7 @@
 #include "core/testing/layouts.h"
 #include "core/transfer/device_order.h"
 
-namespace meshplan {
+namespace meshplan::transfer {
 namespace {
 
 struct Case {
@@ -306,4 +306,4 @@ TEST(OrderTargetDevices, UndoesAShuffleOfManyDevices) {
 }
 
 }  // namespace
-}  // namespace meshplan
+}  // namespace meshplan::transfer

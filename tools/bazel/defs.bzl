@@ -6,7 +6,7 @@ def unit_test(name, deps, size = "small"):
         name = name,
         size = size,
         srcs = [name + ".cc"],
-        deps = deps + [Label("//core/testing")],
+        deps = deps,
     )
 
 def embedded_texts(name, srcs, constant):

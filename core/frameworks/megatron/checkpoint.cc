@@ -37,7 +37,7 @@ bool HasExpertOptimizer(const Job& job) {
 // is max(40, dp x cp) million elements.
 bool HasSameBuckets(const Parallelism& a, const Parallelism& b) {
   constexpr int64_t kMinBucket = 40;
-  return a.tp == b.tp && a.pp == b.pp && a.ep == b.ep &&
+  return a.tp == b.tp && a.pp == b.pp && a.ep == b.ep && a.etp == b.etp &&
          a.virtual_stages == b.virtual_stages &&
          std::max(kMinBucket, a.dp * a.cp) == std::max(kMinBucket, b.dp * b.cp);
 }

@@ -16,6 +16,9 @@ bool SplitsEvenly(const training::Job& job);
 // How cp's ranks exchange keys and values, as --cp-comm-type spells it.
 std::string_view ContextExchange(const training::Job& job);
 
+// Whether weights are kept and gathered in 8 or 4 bits alone.
+bool GathersQuantizedWeights(const training::Job& job);
+
 }  // namespace meshplan::frameworks::megatron
 
 #endif  // MESHPLAN_CORE_FRAMEWORKS_MEGATRON_LAUNCH_H_

@@ -8,7 +8,7 @@
 #include "absl/base/no_destructor.h"
 #include "core/base/violations.h"
 #include "core/frameworks/decoder_shape.h"
-#include "core/frameworks/measured.h"
+#include "core/frameworks/megatron/rules.h"
 #include "core/frameworks/megatron/checkpoint.h"
 #include "core/frameworks/megatron/launch.h"
 #include "core/frameworks/megatron/model_arguments.h"
@@ -23,6 +23,9 @@ namespace meshplan::frameworks::megatron {
 namespace {
 
 using training::Choices;
+using training::Feature;
+using training::Precision;
+using training::Variant;
 using training::Job;
 using training::Parallelism;
 using training::Recompute;
@@ -51,46 +54,46 @@ constexpr training::FrameworkTraits kTraits = {
     .recomputation = {Recompute::kNone, Recompute::kSelective,
                       Recompute::kFull},
     .materializes_attention = true,
-    .bf16_gradients = true,
+    .recomputes_modules = true,
+    .recomputes_some_layers = true,
+    // Its elementwise kernels are always fused.
+    .features = {Feature::kBf16Gradients, Feature::kBf16Moments, Feature::kFusedLoss,
+                 Feature::kCompiled, Feature::kTpOverlap, Feature::kEpOverlap,
+                 Feature::kFusedDispatch, Feature::kCudaGraphs, Feature::kOffloadOptimizer},
+    .precisions = {Precision::kBf16, Precision::kFp16, Precision::kFp8, Precision::kMxfp8,
+                   Precision::kNvfp4},
+    .optimizers = {training::OptimizerKind::kAdam, training::OptimizerKind::kMuon},
+    // Through Megatron-Bridge.
+    .lora_base_bits = {16},
+    .predicts_several_tokens = true,
+    .offloads_layers = true,
     .shares_kv_heads = true,
     .vocabulary_multiple = 128};
 
-// Korthikanti et al., arXiv 2205.05198, Table 5.
-constexpr MeasuredRuns kMeasured = {
-    "a100-80gb", 20e9, 1100e9,
-    "22B to 1T", 2048, training::AttentionKernel::kMaterialized};
-
-void CheckContextParallel(const Job& job, Violations& violations) {
-  const Parallelism& p = job.parallelism();
-  if (p.cp == 1) return;
-  training::RequireDivides("SEQUENCE_NOT_DIVISIBLE", "parallelism.cp", "2 x cp",
-                           2 * p.cp, "the sequence length",
-                           job.training().sequence_length, violations);
-  if (ContextExchange(job) != "a2a") return;
-  training::RequireDivides(
-      "KV_HEADS_NOT_DIVISIBLE", "parallelism.cp", "with attention sinks, cp",
-      p.cp, "a device's KV heads",
-      std::max<int64_t>(1, DecoderShape(job.model()).kv_heads / p.tp),
-      violations);
+// Transformer Engine's fused loss works in place. This release refuses it, and its
+// own still makes a float32 copy.
+bool MayWorkInPlace(const Job& job) {
+  return job.training().has(Feature::kFusedLoss) && !job.training().release_named;
 }
 
-void CheckAxisOrder(const Job& job, Violations& violations) {
-  const Parallelism& p = job.parallelism();
-  if (p.order == training::kDpFirstOrder && p.pp > 1 && p.cp > 1) {
-    // It wants the experts' dp to equal the dense one, also without experts.
-    training::AddUnsupported(job, violations, "parallelism.axis_order",
-                             "puts dp before pp only without cp");
-  }
+// Transformer Engine keeps a weight by rows and by columns, unless the chip can
+// multiply either way. Without ZeRO a 16-bit weight stays beside them.
+double QuantizedWeightBytes(const Job& job) {
+  const training::PrecisionFormat format = FormatOf(job.training().precision);
+  if (format.bits == 16) return 0;
+  const bool one_way = !format.block_scaled && IsBlackwell(job.cluster().accelerator->chip);
+  return (one_way ? 1 : 2) * format.operand_bytes +
+         (GathersQuantizedWeights(job) || job.training().lora ? 0 : 2);
 }
 
-void CheckInterleaving(const Job& job, Violations& violations) {
-  const Parallelism& p = job.parallelism();
-  if (p.pp > 1 && p.virtual_stages > 1 &&
-      training::RequireMicroBatches(job, p.pp, violations)) {
-    training::RequireDivides(
-        "MICRO_BATCHES_NOT_DIVISIBLE", "parallelism.virtual_stages", "pp", p.pp,
-        "the micro-batches of a step", job.micro_batches(), violations);
-  }
+// For tp_overlap, Transformer Engine registers eight buffers for gathers and four for
+// scatters. A fused dispatch's buffer is taken for 1 GiB, DeepEP's usual size.
+double ExternalBytes(const Job& job, double hidden_states) {
+  const training::Training& training = job.training();
+  const bool tp = training.has(Feature::kTpOverlap) && job.parallelism().tp > 1;
+  const bool ep = training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1;
+  return (tp ? hidden_states * (FormatOf(training.precision).bits < 16 ? 8 : 12) : 0) +
+         (ep ? 1 << 30 : 0);
 }
 
 class Megatron final : public training::Framework {
@@ -99,9 +102,7 @@ class Megatron final : public training::Framework {
 
   void Check(const Job& job, Choices choices,
              Violations& violations) const override {
-    if (choices == Choices::kDegrees) CheckContextParallel(job, violations);
-    if (choices == Choices::kAxisOrder) CheckAxisOrder(job, violations);
-    if (choices == Choices::kSchedule) CheckInterleaving(job, violations);
+    CheckOwnRules(job, choices, violations);
   }
 
   void AddCaveats(const Job& job, Violations& caveats) const override {
@@ -110,12 +111,9 @@ class Megatron final : public training::Framework {
       caveats.Add("NO_MODEL_ARGUMENTS", "model",
                   "no model arguments: ", arguments.status().message());
     }
-    caveats.Add("UNMEASURED", "training.framework",
-                "Megatron-LM's memory was not measured");
-    kMeasured.AddCaveats(job, caveats);
-    if (job.parallelism().dp > 1) {
-      caveats.Add("UNMEASURED", "parallelism.dp",
-                  "Megatron-LM was timed only at dp 1");
+    if (job.training().lora) {
+      caveats.Add("NO_ARGUMENTS", "training.lora",
+                  "no arguments: Megatron-LM has LoRA only through Megatron-Bridge");
     }
   }
 
@@ -123,23 +121,74 @@ class Megatron final : public training::Framework {
     return training::SplitEvenly(job, /*count_ends=*/!SplitsEvenly(job));
   }
 
-  training::Kernels KernelsOf(const Job&) const override {
-    return {.fuses_gate = true};
+  training::Kernels KernelsOf(const Job& job, Variant variant) const override {
+    const bool in_place = MayWorkInPlace(job) && variant != Variant::kCostliest;
+    return {.library = hardware::KernelLibrary::kTransformerEngine,
+            .joins_products = true,
+            .fuses_gate = true,
+            .copies_views = true,
+            .exchanges_heads = true,
+            .hides_backward_tp = true,
+            .keeps_quantized_inputs = true,
+            .kept_logit_bytes = in_place ? 2.0 : 4,
+            .peak_logit_bytes = in_place ? 2.0 : 6};
   }
 
-  training::Runtime RuntimeOf(const Job& job) const override {
-    const int64_t zero = job.parallelism().zero_stage;
-    return {.weights = {2, zero >= 3},
-            .gradients = {job.training().bf16_gradients ? 2.0 : 4.0, zero >= 2},
-            .optimizer_sharded = zero >= 1,
-            .layer_buffer_bytes = zero >= 3 ? 4.0 : 0,
-            // Whole gradients wait in both precisions for their sum.
-            .largest_unit_buffer_bytes = zero >= 2 ? 6.0 : 0,
-            .reduces_each_micro_batch = zero >= 2};
+  training::Runtime RuntimeOf(const Job& job, Variant) const override {
+    const Parallelism& p = job.parallelism();
+    const training::Training& training = job.training();
+    const int64_t zero = p.zero_stage;
+    const bool small_moments = training.has(Feature::kBf16Moments);
+    const bool offloads = training.has(Feature::kOffloadOptimizer);
+    const double gradient =
+        training.has(Feature::kBf16Gradients) || training.precision == Precision::kFp16 ? 2 : 4;
+    const double hidden_states = 2 * job.tokens() * job.model().architecture().hidden.size();
+    // With bf16_moments it keeps only the 16 bits that a bfloat16 weight lacks.
+    const bool remainders = small_moments && training.precision == Precision::kBf16;
+    training::Runtime runtime = {
+        .weights = {2, zero >= 3},
+        .gradients = {gradient, zero >= 2},
+        .master_weights = {remainders ? 2.0 : 4, zero >= 1, offloads},
+        .moments = {small_moments ? 2.0 : 4, zero >= 1, offloads},
+        .quantized_weight_bytes = QuantizedWeightBytes(job),
+        .gradients_persist = true,
+        .fuses_accumulation = zero < 2 && training.lora == nullptr,
+        // The head gathers its input into a buffer that stays.
+        .buffer_bytes = job.sequence_shards() > 1 ? hidden_states : 0,
+        // The step casts 16-bit gradients up, unless its optimizer takes them.
+        .step_bytes = gradient == 2 && !small_moments ? 4.0 : 0,
+        .host_bytes_per_owned_parameter = offloads ? 4.0 : 0,
+        // cuBLAS has a workspace for each stream, and grouped products use four more.
+        .workspace_bytes = (job.has_experts() ? 5.0 : 1) * (32 << 20),
+        .external_bytes = ExternalBytes(job, hidden_states),
+        .gathers_per_micro_batch = zero == 3 ? 2 : 0,
+        .summed_gradient_bytes = gradient,
+        .reduces_each_micro_batch = zero >= 2};
+    if (zero >= 2) {
+      runtime.units = {.ends = training::Units::Ends::kSeparate,
+                       .gathered_bytes = zero == 3 ? 2.0 : 0,
+                       .reduced_bytes = gradient};
+    }
+    return runtime;
+  }
+
+  bool Varies(const Job& job) const override { return MayWorkInPlace(job); }
+
+  std::string_view UnbackedSetting(const Job& job) const override {
+    const Parallelism& p = job.parallelism();
+    const training::Training& training = job.training();
+    return p.zero_stage > 1                          ? "Megatron-FSDP"
+           : FormatOf(training.precision).bits < 16  ? "Megatron-LM's 8 and 4 bits"
+           : training.lora                           ? "Megatron-Bridge's LoRA"
+           : training.mtp_layers > 0                 ? "multi-token prediction"
+           : training.has(Feature::kCudaGraphs)      ? "CUDA graphs"
+           : training.has(Feature::kEpOverlap)       ? "ep_overlap"
+           : p.recompute != Recompute::kNone         ? "Megatron-LM's recomputation"
+                                                     : "";
   }
 
   training::Launch LaunchOf(const Job& job) const override {
-    return WriteLaunch(job);
+    return job.training().lora ? training::Launch() : WriteLaunch(job);
   }
 
   void CheckResume(const Job& saved, const Job& next, Choices choices,

@@ -12,7 +12,6 @@
 #include "core/base/arithmetic.h"
 #include "core/base/violations.h"
 #include "core/frameworks/decoder_shape.h"
-#include "core/frameworks/measured.h"
 #include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
@@ -45,11 +44,6 @@ constexpr training::FrameworkTraits TraitsAt(std::string_view release) {
               training::FrameworkTraits::SequenceParallel::kOptional,
           .recomputation = {Recompute::kNone, Recompute::kFull}};
 }
-
-// Hugging Face's runs for the Ultra-Scale Playbook.
-constexpr MeasuredRuns kMeasured = {
-    "h100-80gb", 1e9,  10e9,
-    "1B to 9B",  4096, training::AttentionKernel::kFused};
 
 bool ShardsOverDp(const Job& job) {
   return job.parallelism().zero_stage == 1 && job.parallelism().dp > 1;
@@ -111,11 +105,6 @@ class Nanotron final : public training::Framework {
 
   void AddCaveats(const Job& job, Violations& caveats) const override {
     const Parallelism& p = job.parallelism();
-    kMeasured.AddCaveats(job, caveats);
-    if (p.recompute != Recompute::kNone) {
-      caveats.Add("UNMEASURED", "parallelism.recompute",
-                  "Nanotron was measured only without recomputation");
-    }
     if (p.pp > 1 && job.cluster().node_count >= 32) {
       caveats.Add("MEASURED_SLOWER", "parallelism.pp",
                   "most Nanotron pipelines on 32 nodes or more lost about 0.28 "
@@ -147,17 +136,28 @@ class Nanotron final : public training::Framework {
     return {std::move(sizes), stage};
   }
 
-  training::Kernels KernelsOf(const Job&) const override {
-    return {.copies_attention = true, .regathers_inputs = true};
+  training::Kernels KernelsOf(const Job&, training::Variant) const override {
+    return {.library = hardware::KernelLibrary::kTriton,
+            .joins_products = true,
+            .copies_views = true,
+            .copies_attention = true,
+            .peak_logit_bytes = 8};
   }
 
-  training::Runtime RuntimeOf(const Job& job) const override {
+  std::string_view UnbackedSetting(const Job& job) const override {
+    return job.parallelism().recompute == Recompute::kNone ? "" : "Nanotron's recomputation";
+  }
+
+  training::Runtime RuntimeOf(const Job& job, training::Variant) const override {
     const Parallelism& p = job.parallelism();
     return {.weights = {2, p.zero_stage >= 3},
             .gradients = {4, p.zero_stage >= 2},
-            .optimizer_sharded = p.zero_stage >= 1,
+            .master_weights = {4, p.zero_stage >= 1},
+            .moments = {4, p.zero_stage >= 1},
+            .gradients_persist = true,
             // Each backward makes bfloat16 gradients first.
-            .stage_buffer_bytes = 2,
+            .buffer_bytes_per_parameter = 2,
+            .workspace_bytes = 2 * (32 << 20),
             .accumulates_apart = true,
             .reduces_after_backward = p.zero_stage > 0,
             .holds_tp_buffers = true,

@@ -8,6 +8,9 @@ namespace meshplan::frameworks::torchtitan {
 
 training::Launch WriteLaunch(const training::Job& job);
 
+// Under full recomputation, it recomputes layers n, 2n, ... of a stage.
+int64_t RecomputePeriod(const training::Job& job);
+
 }  // namespace meshplan::frameworks::torchtitan
 
 #endif  // MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_LAUNCH_H_

@@ -1,0 +1,32 @@
+#ifndef MESHPLAN_SERVICE_JOB_WRITING_H_
+#define MESHPLAN_SERVICE_JOB_WRITING_H_
+
+#include "absl/status/status.h"
+#include "core/cost/estimate.h"
+#include "core/search/search.h"
+#include "meshplan/v1/jobs.pb.h"
+
+namespace meshplan {
+
+// From the core's estimates and rankings to the messages of jobs.proto.
+
+void WriteParallelism(const training::Parallelism& p, v1::Parallelism& out);
+
+void WriteEstimate(const training::Job& job, const cost::Estimate& estimate,
+                   v1::EstimateJobResponse& out);
+absl::Status WritePlan(const training::Job& job, const cost::Estimate& estimate,
+                       const training::Launch& launch, Budget& budget,
+                       v1::Plan& out);
+
+// A ranking is paged as its plans, and then its rejections.
+inline int64_t ItemCount(const search::Ranking& ranking) {
+  return ranking.jobs.size() + ranking.rejections.size();
+}
+// A bound on the wire size of what WritePlan or WriteRejection writes.
+int64_t ItemBytes(const search::Ranking& ranking, int64_t item);
+void WriteRejection(const search::Ranking& ranking, int64_t item,
+                    v1::Rejection& out);
+
+}  // namespace meshplan
+
+#endif  // MESHPLAN_SERVICE_JOB_WRITING_H_

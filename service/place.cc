@@ -1,0 +1,116 @@
+#include "service/place.h"
+
+#include "core/placement/constraints.h"
+#include "core/placement/decision.h"
+#include "core/training/rules.h"
+#include "service/conversion.h"
+#include "service/job_reading.h"
+#include "service/job_writing.h"
+#include "service/topology_conversion.h"
+
+namespace meshplan::handlers {
+namespace {
+
+using hardware::Topology;
+using placement::Constraints;
+using placement::Decision;
+using training::Job;
+
+void WriteConstraints(const Job& job, const Topology& topology,
+                      Constraints::Demand demanded, v1::Constraints& out) {
+  const Constraints constraints(job, topology, demanded);
+  const auto demand = [&](int height, v1::NetworkTopology& network) {
+    network.set_mode("hard");
+    network.set_highest_tier_allowed(*topology.level(height).tier);
+  };
+  out.set_job_level(topology.level(constraints.job_height()).name);
+  out.mutable_volcano_network_topology()->set_mode("soft");
+  if (const std::optional<int> height = constraints.required_height()) {
+    demand(*height, *out.mutable_volcano_network_topology());
+  }
+  if (constraints.slices()) {
+    const auto [height, size] = *constraints.slices();
+    out.set_slice_level(topology.level(height).name);
+    out.set_slice_size(size);
+    v1::PartitionPolicy& policy = *out.mutable_volcano_partition_policy();
+    policy.set_total_partitions(job.cluster().node_count / size);
+    policy.set_partition_size(size);
+    demand(height, *policy.mutable_network_topology());
+  }
+  for (const auto& [key, value] : constraints.KueueAnnotations()) {
+    v1::Annotation& annotation = *out.add_kueue_annotations();
+    annotation.set_key(key);
+    annotation.set_value(value);
+  }
+  Fill(out.mutable_slurm_tree_options(), constraints.SlurmTreeOptions());
+  Fill(out.mutable_slurm_block_options(), constraints.SlurmBlockOptions());
+}
+
+void WriteCrossings(const Job& job, const Topology& topology,
+                    const Decision& decision, v1::PlaceJobResponse& response) {
+  const auto spans = cost::Groups(job).spans;
+  for (int axis = 0; axis < cost::kTrafficAxisCount; ++axis) {
+    if (spans[axis].size == 1) continue;
+    v1::Crossing& crossing = *response.add_crossings();
+    crossing.set_axis(NameOf(static_cast<cost::TrafficAxis>(axis), job));
+    crossing.set_level(topology.level(decision.score.heights[axis]).name);
+    crossing.set_level_as_given(
+        topology.level(decision.given.heights[axis]).name);
+  }
+}
+
+}  // namespace
+
+absl::Status PlaceJob(const v1::PlaceJobRequest& request, Call& call,
+                      v1::PlaceJobResponse& response) {
+  MP_ASSIGN_OR_RETURN(Job job,
+                      ReadPlan(request.plan(), request.model(), call.catalog, call.budget));
+  MP_ASSIGN_OR_RETURN(hardware::TopologyDescription description,
+                      ReadTopology(request.topology(), call.budget));
+  if (std::ranges::any_of(description.levels, &hardware::Level::nvlink)) {
+    const Budget::Scope scope(call.budget);
+    MP_ASSIGN_OR_RETURN(const Topology whole,
+                        Topology::Create(description, call.budget));
+    MP_ASSIGN_OR_RETURN(job, placement::WithNvlinkOf(job, whole));
+  }
+  MP_ASSIGN_OR_RETURN(
+      const Decision decision,
+      placement::DecidePlacement(job, std::move(description),
+                                 {request.strict(), request.device_product()},
+                                 call.budget));
+  for (const auto& [reason, nodes] : decision.left_out.groups()) {
+    v1::LeftOut& left_out = *response.add_left_out();
+    left_out.set_reason(reason);
+    Fill(left_out.mutable_nodes(), nodes);
+  }
+  if (decision.refusal) {
+    response.mutable_refusal()->set_code(decision.refusal->code);
+    response.mutable_refusal()->set_message(decision.refusal->message);
+  }
+  response.set_missing_node_count(decision.missing_node_count);
+  if (!decision.fabric) return absl::OkStatus();
+  if (decision.fabric->top() > 1) {
+    WriteConstraints(job, *decision.fabric, decision.demand,
+                     *response.mutable_constraints());
+  }
+  if (decision.nodes.empty()) return absl::OkStatus();
+  response.set_step_seconds(decision.score.step_seconds);
+  response.set_step_seconds_as_given(decision.given.step_seconds);
+  response.set_optimal(decision.optimal);
+  WriteCrossings(job, *decision.fabric, decision, response);
+
+  v1::Plan& plan = *response.mutable_plan();
+  MP_ASSIGN_OR_RETURN(
+      const cost::Estimate estimate,
+      cost::EstimateJob(job, call.budget, decision.score.slowdowns));
+  MP_RETURN_IF_ERROR(
+      WritePlan(job, estimate, LaunchOf(job), call.budget, plan));
+  Fill(plan.mutable_nodes(), decision.nodes);
+  Fill(plan.mutable_idle_nodes(), decision.idle_nodes);
+  plan.set_max_node_count(request.plan().max_node_count());
+  WritePlacedLevels(*decision.fabric, plan);
+  *response.mutable_nodes() = plan.nodes();
+  return absl::OkStatus();
+}
+
+}  // namespace meshplan::handlers
