@@ -34,9 +34,9 @@ using hardware::MeasuredRuns;
 // Past it a row more likely has a wrong unit or column than a slow run.
 constexpr double kMaxRatio = 10;
 // The doubt that is left in a fitted constant, over that in a nominal one.
-constexpr double kFittedDoubt = 0.25;
+constexpr double kFittedDoubt = 0.35;
 // A sweep of one model on one device says no more than so many runs.
-constexpr double kMaxWeightOfSweep = 20;
+constexpr double kMaxWeightOfSweep = 60;
 constexpr size_t kMinModels = 3;
 constexpr int kMaxFolds = 64;
 constexpr int kFoldsOfRuns = 10;

@@ -29,8 +29,11 @@ class BlockSizes {
   // share of the tokens. The ranks of etp then gather theirs.
   double Rows(model::Value value) const {
     if (!IsRouted(value)) return IsCut(value) ? 1 : 1.0 / job_.sequence_shards();
-    return 1.0 * block_.activations[value].routed_rows * job_.expert_tp() /
-           job_.parallelism().tp;
+    const model::Dispatch& dispatch = *job_.model().dispatch();
+    const double rows = dispatch.runs_all_experts && job_.traits().runs_transformers
+                            ? dispatch.experts
+                            : block_.activations[value].routed_rows;
+    return rows * job_.expert_tp() / job_.parallelism().tp;
   }
   double Features(model::Value value) const {
     const model::Dim& dim = block_.FeaturesOf(value);

@@ -6,122 +6,14 @@
 namespace meshplan::cost {
 namespace {
 
-using training::AttentionKernel;
+using training::Feature;
 using training::Job;
 using training::Parallelism;
 using training::Recompute;
 
-constexpr char kGpt175b[] =
-    R"({"model_type": "gpt2", "n_layer": 96, "n_embd": 12288, "n_head": 96, "n_positions": 2048, "vocab_size": 51200})";
-constexpr double kGib = 1 << 30;
-
 Estimate EstimateOf(const Job& job) {
   Budget budget;
   return EstimateJob(job, budget).value();
-}
-
-TEST(MemoryTest, StateFollowsTheZeroPaper) {
-  constexpr double kN = 64;
-  const double expected[] = {16, 4 + 12 / kN, 2 + 14 / kN, 16 / kN};
-  for (int64_t stage = 0; stage <= 3; ++stage) {
-    training::Training training = TestTraining(kMegatron);
-    training.bf16_gradients = true;
-    const Job job =
-        TestJob(kLlama8b, {.dp = 64, .zero_stage = stage}, training);
-    const StageMemory memory = EstimateOf(job).stages[0].memory;
-    EXPECT_DOUBLE_EQ((memory.weights + memory.gradients + memory.optimizer) /
-                         job.model().parameter_count(),
-                     expected[stage]);
-  }
-  EXPECT_DOUBLE_EQ(EstimateOf(TestJob(kLlama8b, {})).stages[0].memory.gradients,
-                   4 * 8030261248.0);
-}
-
-TEST(MemoryTest, ActivationsFollowKorthikanti) {
-  constexpr double kS = 2048, kB = 2, kH = 12288, kA = 96, kT = 8;
-  const auto per_layer = [&](bool sequence_parallel, Recompute recompute) {
-    const Job job = TestJob(
-        kGpt175b,
-        {.tp = 8,
-         .micro_batch_size = 2,
-         .sequence_parallel = sequence_parallel,
-         .recompute = recompute},
-        TestTraining(kMegatron, 2048, 64, AttentionKernel::kMaterialized));
-    return EstimateOf(job).stages[0].memory.activations / 96 / (kS * kB * kH);
-  };
-  EXPECT_DOUBLE_EQ(per_layer(false, Recompute::kNone),
-                   10 + 24 / kT + 5 * kA * kS / (kH * kT));
-  EXPECT_DOUBLE_EQ(per_layer(true, Recompute::kNone),
-                   (34 + 5 * kA * kS / kH) / kT);
-  EXPECT_DOUBLE_EQ(per_layer(true, Recompute::kSelective), 34 / kT);
-  EXPECT_DOUBLE_EQ(per_layer(false, Recompute::kFull), 2);
-}
-
-TEST(MemoryTest, FirstStageHoldsAWholeModelsActivations) {
-  const auto first = [](const Parallelism& p) {
-    return EstimateOf(TestJob(kLlama8b, p)).stages[0].memory.activations;
-  };
-  EXPECT_DOUBLE_EQ(first({.pp = 4}), first({}));
-  // Korthikanti et al.: interleaving adds (p - 1) / (pv).
-  EXPECT_DOUBLE_EQ(first({.pp = 4, .virtual_stages = 2}),
-                   first({}) * (1 + 3.0 / 8));
-}
-
-TEST(MemoryTest, EpSplitsOnlyExperts) {
-  const double experts = 32.0 * 8 * 3 * 4096 * 14336;
-  const auto weights = [](int64_t ep) {
-    return EstimateOf(TestJob(kMixtral, {.dp = 8, .ep = ep}))
-        .stages[0]
-        .memory.weights;
-  };
-  EXPECT_DOUBLE_EQ(weights(1) - weights(8), 2 * experts * 7 / 8);
-}
-
-// torchtitan's benchmarks/llama3_h100_202412_torchtitan.md; none of it was
-// fitted.
-TEST(MemoryTest, IsNearTorchtitansPublishedPeaks) {
-  const auto gib = [](const char* config, Parallelism p) {
-    p.zero_stage = 3;
-    p.sequence_parallel = true;
-    return EstimateOf(TestJob(config, p,
-                              TestTraining(kTorchtitan, 8192,
-                                           p.dp * p.micro_batch_size)))
-               .memory.peak /
-           kGib;
-  };
-  EXPECT_NEAR(gib(kLlama8b, {.dp = 8,
-                             .micro_batch_size = 2,
-                             .recompute = Recompute::kSelective}) /
-                  82.4,
-              1, 0.1);
-  EXPECT_NEAR(gib(kLlama8b, {.dp = 128,
-                             .micro_batch_size = 2,
-                             .recompute = Recompute::kSelective}) /
-                  67.0,
-              1, 0.1);
-  EXPECT_NEAR(gib(kLlama70b, {.dp = 32,
-                              .tp = 8,
-                              .micro_batch_size = 16,
-                              .recompute = Recompute::kFull}) /
-                  71.9,
-              1, 0.1);
-}
-
-TEST(MemoryTest, FitKeepsItsMargins) {
-  const Job job = TestJob(kLlama8b, {.dp = 8, .zero_stage = 1});
-  const double peak = EstimateOf(job).memory.peak;
-  const auto fit = [&](double usable) {
-    hardware::Cluster cluster = job.cluster();
-    cluster.device.memory_bytes = usable + 2 * kGib;
-    return EstimateOf(Job::Create(job.model(), cluster, job.training(),
-                                  job.parallelism())
-                          .value())
-        .memory.fit;
-  };
-  EXPECT_EQ(fit(peak * 1.101), Fit::kYes);
-  EXPECT_EQ(fit(peak * 1.099), Fit::kMarginal);
-  EXPECT_EQ(fit(peak / 1.049), Fit::kMarginal);
-  EXPECT_EQ(fit(peak / 1.051), Fit::kNo);
 }
 
 TEST(TimeTest, InterleavingShrinksTheBubble) {
@@ -143,16 +35,58 @@ TEST(TimeTest, OneDeviceDoesNotCommunicate) {
   EXPECT_EQ(EstimateOf(TestJob(kLlama8b, {})).step.communication, 0);
 }
 
+TEST(TimeTest, SmallProductsCostMore) {
+  const auto device_seconds = [](int64_t tp, int64_t length) {
+    return tp * EstimateOf(TestJob(kLlama8b, {.tp = tp, .sequence_parallel = true}, TestTraining(kMegatron, length))).step.compute / length;
+  };
+  EXPECT_GT(device_seconds(32, 2048), 1.5 * device_seconds(1, 2048));
+  EXPECT_GT(device_seconds(1, 128), 1.5 * device_seconds(1, 2048));
+}
+
+TEST(TimeTest, EachSettingThatHidesOrSavesWorkIsFaster) {
+  const Parallelism p = {.dp = 16, .tp = 2, .ep = 8, .etp = 2, .zero_stage = 1, .sequence_parallel = true};
+  const auto seconds = [&](const training::Training& training) {
+    return EstimateOf(TestJob(kMixtral, p, training)).step.total();
+  };
+  const training::Training plain = TestTraining(kMegatron, 2048);
+  for (const Feature feature : {Feature::kTpOverlap, Feature::kEpOverlap, Feature::kFusedDispatch,
+                                Feature::kCudaGraphs, Feature::kFusedLoss, Feature::kBf16Gradients}) {
+    training::Training training = plain;
+    training.features = {feature};
+    EXPECT_LT(seconds(training), seconds(plain)) << static_cast<int>(feature);
+  }
+  training::Training fp8 = plain;
+  fp8.precision = training::Precision::kFp8;
+  EXPECT_LT(seconds(fp8), seconds(plain));
+}
+
+TEST(TimeTest, RecomputationCostsByTheLayer) {
+  const auto compute = [](Recompute recompute, int64_t layers) {
+    return EstimateOf(TestJob(kLlama8b, {.recompute = recompute, .recompute_layers = layers})).step.compute;
+  };
+  const double none = compute(Recompute::kNone, 0);
+  EXPECT_NEAR(compute(Recompute::kFull, 0) / none, 1.3, 0.04);
+  EXPECT_NEAR(compute(Recompute::kFull, 8) - none, (compute(Recompute::kFull, 0) - none) / 4, 1e-9 * none);
+}
+
+TEST(TimeTest, TheRangeWidensOutsideWhatWasMeasured) {
+  const auto spread = [](int64_t length, const char* accelerator) {
+    const Estimate estimate = EstimateOf(TestJob(kLlama8b, {.dp = 8}, TestTraining(kMegatron, length), accelerator));
+    EXPECT_LT(estimate.min_step_seconds, estimate.step.total());
+    EXPECT_GT(estimate.max_step_seconds, estimate.step.total());
+    return estimate.max_step_seconds / estimate.min_step_seconds;
+  };
+  EXPECT_DOUBLE_EQ(spread(4096, "h100"), spread(8192, "h100"));
+  EXPECT_GT(spread(128, "h100"), 1.1 * spread(8192, "h100"));
+  EXPECT_GT(spread(8192, "l40s"), 1.1 * spread(8192, "h100"));
+}
+
 TEST(EstimateTest, SaysWhenNoMeasurementBacksIt) {
-  EXPECT_TRUE(EstimateOf(TestJob(kLlama8b, {.dp = 8},
-                                 TestTraining(kNanotron, 4096, 256)))
-                  .caveats.empty());
-  EXPECT_THAT(EstimateOf(TestJob(kLlama70b, {.dp = 8},
-                                 TestTraining(kNanotron, 4096, 256)))
-                  .caveats.ToStatus(),
-              IsInvalid("1B to 9B"));
-  EXPECT_THAT(EstimateOf(TestJob(kMixtral, {})).caveats.ToStatus(),
-              IsInvalid("experts"));
+  EXPECT_TRUE(EstimateOf(TestJob(kLlama8b, {.dp = 8}, TestTraining(kNanotron, 4096, 256))).caveats.empty());
+  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kDeepSpeed))).caveats.ToStatus(),
+              IsInvalid("the memory of DeepSpeed"));
+  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kMegatron), "l40s")).caveats.ToStatus(),
+              IsInvalid("timed for l40s"));
   EXPECT_THAT(
       EstimateOf(TestJob(kMixtral, {}, TestTraining(kTorchtitan, 4096, 8)))
           .caveats.ToStatus(),

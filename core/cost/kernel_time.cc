@@ -42,7 +42,9 @@ KernelTime::KernelTime(const training::Job& job, const training::Kernels& kernel
   grouped_ = dense_;
   grouped_.seconds_per_flop /= calibration_.grouped_efficiency;
   const bool vendor = kernels.library == hardware::KernelLibrary::kTransformerEngine;
-  attention_seconds_per_flop_ = 1 / (peak * (vendor ? chip.attention : chip.pytorch_attention));
+  // The efficiencies are those of heads of 128, whose two products have 256 dims.
+  attention_seconds_per_flop_ = 256 / (256 + calibration_.softmax_width) /
+                                (peak * (vendor ? chip.attention : chip.pytorch_attention));
 }
 
 // An idle output costs 2k operations. k is one side of the weight for the outputs,
@@ -67,7 +69,8 @@ double KernelTime::Attention(const Work& work) const {
     return tokens_ * (Multiplying(work.attention_flops) +
                       Moving(2 * calibration_.score_passes * work.scores));
   }
-  return (tokens_ * work.attention_flops + calibration_.idle_queries * work.query_flops) *
+  return (tokens_ + calibration_.idle_queries * work.query_share) *
+         (work.attention_flops + 2 * calibration_.softmax_width * work.visible_scores) *
          attention_seconds_per_flop_;
 }
 

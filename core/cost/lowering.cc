@@ -55,7 +55,7 @@ absl::StatusOr<Lowered> Lowerer::Lower(const Job& job, training::Variant variant
   lowered.state = &state->second;
 
   const auto [activations, is_new] = activations_.try_emplace(
-      {CutOf(job), p.sequence_parallel, p.cp > 1, lowered.runtime.weights.sharded,
+      {CutOf(job), p.sequence_parallel, p.cp > 1, lowered.runtime.weights.sharded, p.recompute == training::Recompute::kFull,
        job.recomputed_modules().bits(), variant});
   lowered.activations = &activations->second;
   if (!is_new) return lowered;

@@ -86,7 +86,7 @@ double CachedBytes(const Job& job, const Lowered& lowered,
                             : 0;
   const hardware::Calibration& calibration = *job.cluster().calibration;
   const double wanted = calibration.of(lowered.activations->library).cached_share * memory.transient +
-                        calibration.cached_inputs * inputs + calibration.cached_bytes;
+                        calibration.cached_logits * memory.logits + calibration.cached_inputs * inputs + calibration.cached_bytes;
   const double free = UsableBytes(job.cluster().device) - memory.allocated();
   return std::clamp(free, 0.0, wanted);
 }

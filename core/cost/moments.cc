@@ -135,7 +135,7 @@ class Timeline {
     embedded_ = first_ ? tokens_ * activations_.embedding.saved_bytes : 0;
     kept_in_flight_ = in_flight_ * (all * on_device + embedded_);
     if (runtime_.holds_tp_buffers && p_.tp > 1) {
-      resting_.buffers += in_flight_ * 2 * tokens_ * job_.model().architecture().hidden.size();
+      resting_.buffers += (in_flight_ - 1) * 2 * tokens_ * job_.model().architecture().hidden.size();
     }
   }
 
@@ -158,7 +158,7 @@ class Timeline {
       memory.buffers += 2 * elements;
     } else if (!all_gradients_ && block.trained > 0) {
       memory.gradients += block.gradients * std::min(elements / block.trained, 1.0);
-    } else if (!runtime_.fuses_accumulation) {
+    } else if (!runtime_.fuses_accumulation && !runtime_.accumulates_apart) {
       memory.buffers += 2 * std::min(elements, block.largest);
     }
   }
@@ -230,6 +230,9 @@ class Timeline {
         Moment::kLayerBackward,
         gradients + (root || !last_ ? 0 : HeadWeights().gradients));
     before.activations = kept_in_flight_ - freed;
+    if (runtime_.recomputes_reentrantly && p_.recompute == Recompute::kFull) {
+      before.activations += tokens_ * saved.input_bytes;
+    }
     if (units_.retains_inputs) before.activations += 2 * above * tokens_ * saved.input_bytes;
     double next = 0;
     double previous_sum = 0;
@@ -272,7 +275,7 @@ class Timeline {
     memory.activations = others + embedded_ + tokens_ * activations_.final_norm.input_bytes;
     StageMemory sum = memory;
     // Its gradient is dense, and made before it is added to any other.
-    if (has_units_ || all_gradients_ || tied) memory.buffers += 2 * embedding_.trained;
+    if ((has_units_ || all_gradients_ || tied) && !runtime_.accumulates_apart) memory.buffers += 2 * embedding_.trained;
     if (!has_units_) return Offer(memory);
     const double head_waits = last_ && (root || tied) ? 2 * HeadWeights().trained : 0;
     memory.buffers += (root ? GatheredRoot() : embedding_.gathered) + head_waits +

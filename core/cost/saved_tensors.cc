@@ -123,7 +123,7 @@ class Saver {
                          !sizes_.IsCut(x) && sizes_.IsCut(op.output);
     const double whole = gathers ? sizes_.Features(x) : Elements(x);
     const bool upcasts = linear.float32 && kernels_.float32_router;
-    if (upcasts || kernels_.autocast) {
+    if (upcasts || (kernels_.autocast && lora_ == nullptr)) {
       out_.fixed_bytes += (upcasts ? 4 : 2) * weights;
     }
     // The input's gradient is whole until its reduce-scatter.

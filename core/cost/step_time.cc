@@ -114,10 +114,13 @@ TimeModel::Pass TimeModel::Forward(const Work& work) const {
   const double casts =
       FormatOf(job_.training().precision).bits < 16 ? work.dense.count + work.experts.count : 0;
   const double collectives = p_.tp > 1 ? work.tp_gathers.count + work.tp_scatters.count : 0;
+  const double jitter = 1 + calibration_.host_jitter * (std::min(p_.tp, job_.cluster().devices_per_node) - 1);
+  const double launching = host_share_ * jitter * (work.launches + casts + collectives) * library_.launch_seconds;
   return {.compute = kernels_.Forward(work),
           .communication = TpRing(work.tp_gathers) + TpRing(work.tp_scatters) + Exchanges(work),
-          .waits = host_share_ * work.dispatches * calibration_.dispatch_seconds,
-          .host = host_share_ * (work.launches + casts + collectives) * library_.launch_seconds};
+          .waits = host_share_ * work.dispatches * calibration_.dispatch_wait_seconds +
+                   library_.launch_exposure * launching,
+          .host = launching + host_share_ * work.dispatches * calibration_.dispatch_seconds};
 }
 
 // It has the forward's collectives, reversed. The sum of a widening product's input
@@ -130,7 +133,7 @@ TimeModel::Pass TimeModel::Backward(const Work& work, const Pass& forward) const
   return {.compute = kernels_.Backward(work),
           .communication =
               forward.communication + gathers * (regathers - 2 * hidden),
-          .waits = forward.waits,
+          .waits = 2 * forward.waits,
           .host = 2 * forward.host};
 }
 
@@ -149,7 +152,7 @@ Seconds TimeModel::MicroBatch(const Pipeline& pipeline, int64_t stage,
   const Pipeline::Stage& held = pipeline.stages[stage];
   const double layers = std::max<int64_t>(held.layer_count, 1);
   const double recomputed = job_.RecomputedLayers(layers) / layers;
-  Pass pass;
+  Pass pass = {.host = host_share_ * calibration_.micro_batch_launches * library_.launch_seconds};
   for (size_t kind = 0; kind < layers_.size(); ++kind) {
     pass.Add(layers_[kind].usual, held.layers_of_kind[kind]);
     pass.Add(layers_[kind].again, held.layers_of_kind[kind] * recomputed);
@@ -176,7 +179,7 @@ Seconds TimeModel::MicroBatch(const Pipeline& pipeline, int64_t stage,
     // The first gather and the last sum have nothing to hide behind.
     pass.communication +=
         std::max(SideBySide(busy, streamed) - busy,
-                 std::max(calibration_.shard_exposure, 1 / (layers + 1)) * shards);
+                 std::max(library_.shard_exposure, 1 / (layers + 1)) * shards);
   }
   const double device = pass.compute + pass.communication + pass.waits;
   const double sends = 2 * p_.virtual_stages;

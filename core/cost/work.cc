@@ -32,6 +32,8 @@ using training::Job;
 using training::Module;
 using Function = model::Elementwise::Function;
 
+constexpr double kKeysPerTile = 128;
+
 // The keys that a query may see.
 double Keys(const Job& job, const model::Attention& attention) {
   const int64_t length = job.training().sequence_length;
@@ -154,6 +156,12 @@ class WorkCounter {
       work_.elementwise_bytes += 5 * Bytes(op.output);
       work_.launches += 2;
     }
+    // A grouped product adds no bias. Each expert's rows get theirs apart, and are
+    // joined again.
+    if (routed && linear.bias) {
+      work_.elementwise_bytes += 4 * Bytes(op.output);
+      work_.launches += experts;
+    }
     // A product whose contracted dim is cut leaves a partial sum.
     if (sizes_.IsCut(x) && !sizes_.IsCut(op.output)) {
       Add(routed ? work_.etp : work_.tp_scatters, 2 * m * n);
@@ -172,7 +180,8 @@ class WorkCounter {
   void Count(const model::Rotary&, const Op& op) { Move(op, kernels_.fuses_gate ? 1 : 4); }
 
   void Count(const model::Elementwise& step, const Op& op) {
-    if (step.function == Function::kView) return;
+    // Where products are joined, their kernels also write each part in its place.
+    if (step.function == Function::kView || (step.function == Function::kCopy && kernels_.joins_products)) return;
     Move(op, step.function == Function::kGeluTanhUnfused && !kernels_.fuses_gate ? 6 : 1);
     // What passes within a fused kernel is neither written nor read.
     for (const Value input : op.inputs) {
@@ -193,11 +202,13 @@ class WorkCounter {
     const bool materialized =
         job_.training().attention == training::AttentionKernel::kMaterialized ||
         (kernels_.pytorch_attention && attention.unfused);
-    const double query = 2 * (materialized ? length : VisibleKeys(job_, attention)) *
-                         (block_.FeaturesOf(op.inputs[0]).unit() + out.unit());
+    // A fused kernel takes whole tiles of keys, also on the mask's edges.
+    const double keys = materialized ? length : VisibleKeys(job_, attention) + (attention.window > 0 ? 1 : 0.5) * kKeysPerTile;
+    const double query = 2 * keys * (block_.FeaturesOf(op.inputs[0]).unit() + out.unit());
     // An indexer has no backward pass, which is 2.5 times a forward.
     work_.attention_flops += heads * query + length * attention.index_width / 3.5;
-    work_.query_flops += query;
+    work_.visible_scores += heads * keys;
+    work_.query_share = 1 / heads;
     work_.scores += materialized ? heads * length : 0;
     work_.launches += materialized ? 6 : 2;
     Add(work_.cp, Bytes(op.inputs[1]) + Bytes(op.inputs[2]));
@@ -229,10 +240,15 @@ class WorkCounter {
   }
   void Count(const model::Combine&, const Op& op) { Exchange(op.inputs[0]); }
 
+  // Of each logit, forward and backward. A fused loss reads it, and reads it again to
+  // write its gradient. PyTorch's casts up (6), takes the log-softmax (8), fills (4)
+  // and turns (12) the gradient, and casts down (6). One that works in place on the
+  // float32 copy goes over it six times between the casts, mostly both ways (40).
   void Count(const model::Loss&, const Op& op) {
-    work_.elementwise_bytes += (kernels_.chunks_logits ? 2 : kernels_.peak_logit_bytes) *
-                               sizes_.Elements(op.inputs[0]);
-    work_.launches += 6;
+    const double bytes = kernels_.kept_logit_bytes < 4 ? 6 : kernels_.peak_logit_bytes > 8 ? 36 : 52;
+    // A third of that is the forward pass's.
+    work_.elementwise_bytes += bytes / 3 * sizes_.Elements(op.inputs[0]);
+    work_.launches += kernels_.kept_logit_bytes < 4 ? 2 : 12;
   }
 
   void Count(const model::Embedding&, const Op&) {}

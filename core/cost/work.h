@@ -37,7 +37,8 @@ struct Work {
 
   // Fused kernels skip what the mask hides; materialized attention does not.
   double attention_flops = 0;
-  double query_flops = 0;  // Of one query of one head.
+  double visible_scores = 0;
+  double query_share = 0;  // Of those two, that one query of one head has.
   double scores = 0;       // That are materialized.
   double elementwise_bytes = 0;
   double launches = 0;

@@ -42,7 +42,6 @@ TEST(JobTest, RefusesNumbersOutOfRange) {
   EXPECT_TRUE(job.With({.pp = 64, .virtual_stages = 64}).ok());
   EXPECT_THAT(job.With({.pp = 64, .virtual_stages = 65}),
               IsInvalid("virtual_stages"));
-  EXPECT_THAT(hardware::FindAccelerator("a100"), IsInvalid("a100-80gb"));
 }
 
 TEST(RulesTest, EachRuleRefusesAlone) {

@@ -42,9 +42,9 @@ bool IsValid(const MeasuredRuns& runs) {
 }  // namespace
 
 std::vector<Calibration::Constant> Calibration::Constants() {
-  constexpr double kTimed = 0.15;
-  constexpr double kReasoned = 0.4;
-  constexpr double kGuessed = 0.8;
+  constexpr double kTimed = 0.1;
+  constexpr double kReasoned = 0.28;
+  constexpr double kGuessed = 0.56;
   std::vector<Constant> all = {
       {"idle_outputs", &idle_outputs, 1e8, kGuessed},
       {"idle_gradient_outputs", &idle_gradient_outputs, 1e8, kGuessed},
@@ -53,10 +53,14 @@ std::vector<Calibration::Constant> Calibration::Constants() {
       {"cast_bytes", &cast_bytes, 100, kGuessed},
       {"grouped_efficiency", &grouped_efficiency, 1, kReasoned},
       {"idle_queries", &idle_queries, 1e7, kGuessed},
+      {"softmax_width", &softmax_width, 1e4, kGuessed},
       {"score_passes", &score_passes, 100, kReasoned},
       {"kernel_seconds", &kernel_seconds, 1e-3, kReasoned},
       {"graph_share", &graph_share, 1, kGuessed},
       {"dispatch_seconds", &dispatch_seconds, 1, kGuessed},
+      {"dispatch_wait_seconds", &dispatch_wait_seconds, 1, kGuessed},
+      {"micro_batch_launches", &micro_batch_launches, 1e4, kGuessed},
+      {"host_jitter", &host_jitter, 1, kGuessed},
       {"stall_seconds", &stall_seconds, 1, kGuessed},
       {"network_efficiency", &network_efficiency, 1, kTimed},
       {"exchange_efficiency", &exchange_efficiency, 1, kReasoned},
@@ -65,12 +69,12 @@ std::vector<Calibration::Constant> Calibration::Constants() {
       {"tp_exposure", &tp_exposure, 1, kReasoned},
       {"cp_exposure", &cp_exposure, 1, kGuessed},
       {"ep_exposure", &ep_exposure, 1, kGuessed},
-      {"shard_exposure", &shard_exposure, 1, kGuessed},
       {"send_exposure", &send_exposure, 4, kGuessed},
       {"reduce_overlap", &reduce_overlap, 1, kGuessed},
       {"scatter_overlap", &scatter_overlap, 1, kGuessed},
       {"straggling", &straggling, 1, kGuessed},
       {"full_memory_slowdown", &full_memory_slowdown, 10, kGuessed},
+      {"cached_logits", &cached_logits, 10, kGuessed},
       {"cached_inputs", &cached_inputs, 1e4, kGuessed},
       {"cached_bytes", &cached_bytes, 1e11, kGuessed}};
   for (size_t i = 0; i < chips.size(); ++i) {
@@ -90,10 +94,12 @@ std::vector<Calibration::Constant> Calibration::Constants() {
     };
     LibraryCosts& costs = libraries[i];
     add("launch_seconds", costs.launch_seconds, 1, kGuessed);
+    add("launch_exposure", costs.launch_exposure, 1, kGuessed);
     add("collective_seconds", costs.collective_seconds, 1, kGuessed);
     add("hop_seconds", costs.hop_seconds, 1, kGuessed);
     add("elementwise_passes", costs.elementwise_passes, 100, kReasoned);
     add("optimizer_traffic_bytes", costs.optimizer_traffic_bytes, 1e4, kReasoned);
+    add("shard_exposure", costs.shard_exposure, 1, kGuessed);
     add("cached_share", costs.cached_share, 10, kGuessed);
   }
   return all;

@@ -23,13 +23,16 @@ struct ChipEfficiency {
 };
 
 // Whose kernels a framework calls.
-enum class KernelLibrary { kTransformerEngine, kPyTorch, kTransformers, kTriton };
+enum class KernelLibrary { kTransformerEngine, kApex, kPyTorch, kTransformers, kTriton };
 inline constexpr std::string_view kKernelLibraryNames[] = {
-    "transformer_engine", "pytorch", "transformers", "triton"};
+    "transformer_engine", "apex", "pytorch", "transformers", "triton"};
 
 struct LibraryCosts {
   // What the host needs for one kernel, with autograd's and Python's share.
   double launch_seconds = 25e-6;
+  // The share of that which a busy device does not hide, since the host also waits
+  // for it now and then.
+  double launch_exposure = 0.1;
   // The fixed cost of a collective, with the wait for the slowest rank.
   double collective_seconds = 25e-6;
   // What each step of a ring across nodes adds to that.
@@ -39,6 +42,8 @@ struct LibraryCosts {
   double elementwise_passes = 3.5;
   // Memory traffic of the optimizer, clipping and copies, for each parameter.
   double optimizer_traffic_bytes = 60;
+  // The share of sharded state's traffic that compute does not hide.
+  double shard_exposure = 0.15;
   // The share of a step's short-lived bytes that the allocator caches besides.
   double cached_share = 0.15;
 };
@@ -94,7 +99,9 @@ struct Calibration {
       {0.65, 0.50, 0.50, 0.45, 0.45, 0.15},
       {0.75, 0.68, 0.68, 0.55, 0.35, 0.75},
       {0.65, 0.62, 0.48, 0.52, 0.30, 0.68},
-      {0.72, 0.68, 0.36, 0.62, 0.35, 0.68},
+      {0.70, 0.66, 0.36, 0.62, 0.35, 0.68},
+      {0.62, 0.60, 0.45, 0.54, 0.30, 0.68},
+      {0.74, 0.66, 0.36, 0.65, 0.35, 0.68},
       {0.50, 0.45, 0.45, 0.22, 0.22, 0.70},
   }};
   std::array<LibraryCosts, std::size(kKernelLibraryNames)> libraries = {};
@@ -112,14 +119,23 @@ struct Calibration {
   double grouped_efficiency = 0.85;
   // Fused attention's last wave leaves the device idle for so many queries.
   double idle_queries = 2e4;
+  // Its softmax takes as long as products with so many more dims of a head would.
+  double softmax_width = 128;
   // How often materialized attention moves its 16-bit scores in a forward pass.
   double score_passes = 6;
   // The least time of a kernel on the device.
   double kernel_seconds = 4e-6;
   // What a host that launches CUDA graphs still needs of its time.
   double graph_share = 0.25;
-  // How long the device waits while the host sorts one layer's tokens.
-  double dispatch_seconds = 4e-4;
+  // The host's time to route one layer's tokens, and the part of it for which the
+  // device waits.
+  double dispatch_seconds = 1e-3;
+  double dispatch_wait_seconds = 2e-4;
+  // What each further rank of a tp group on a node adds to the host's time, since all
+  // wait for the slowest at each collective.
+  double host_jitter = 0.03;
+  // The kernels that a micro-batch launches beside the layers' and the head's.
+  double micro_batch_launches = 60;
   // What it loses in each of Runtime::stalls.
   double stall_seconds = 2e-3;
 
@@ -129,13 +145,11 @@ struct Calibration {
   double exchange_efficiency = 0.7;
   double fused_exchange_efficiency = 0.9;
   // The shares of communication that compute does not hide: of tp in the backward
-  // pass, and with tp_overlap; of cp; with ep_overlap; of sharded state; and of a
-  // pipeline's sends.
+  // pass, and with tp_overlap; of cp; with ep_overlap; and of a pipeline's sends.
   double backward_tp_exposure = 0.5;
   double tp_exposure = 0.35;
   double cp_exposure = 0.4;
   double ep_exposure = 0.3;
-  double shard_exposure = 0.15;
   double send_exposure = 0.6;
   // The shares of a micro-batch behind which the end of a step hides: an all-reduce
   // of the gradients, or their scatter and the weights' gather.
@@ -147,6 +161,8 @@ struct Calibration {
   // And when memory is full, so that the allocator keeps freeing its cache.
   double full_memory_slowdown = 0.1;
 
+  // What the allocator caches of the logits' copies, as a share of those in use.
+  double cached_logits = 0.2;
   // Gathered inputs that the allocator holds while the host runs ahead.
   double cached_inputs = 50;
   double cached_bytes = 3e8;  // And what it always holds.

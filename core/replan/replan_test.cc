@@ -40,11 +40,11 @@ std::vector<int64_t> HeldBytes(const Job& job, StateKind kind) {
   Budget budget;
   const std::vector<StateTensor> tensors =
       LayOutState(job, nodes, kind, budget).value();
-  for (const auto& [name, layout] : tensors) {
+  for (const auto& [names, layout] : tensors) {
     for (int64_t i = 0; i < layout.mesh().device_count(); ++i) {
       bytes[layout.mesh().DeviceAt(i)] += SaturatingProduct(layout.ShapeAt(i)) *
                                           layout.tensor().dtype().bytes() *
-                                          StateSuffixes(job, kind).size();
+                                          names.size();
     }
   }
   return bytes;
@@ -52,8 +52,14 @@ std::vector<int64_t> HeldBytes(const Job& job, StateKind kind) {
 
 TEST(StateTest, HoldsWhatTheEstimateCounts) {
   const training::Training titan = TestTraining(kTorchtitan, 8192, 512);
+  training::Training lora = TestTraining(kTransformers);
+  lora.lora = std::make_shared<training::Lora>(training::Lora{.rank = 16});
+  training::Training muon = TestTraining(kMegatron);
+  muon.optimizer = training::OptimizerKind::kMuon;
   for (const Job& job :
-       {TestJob(kLlama8b, {.dp = 4, .tp = 2, .pp = 3, .zero_stage = 1}),
+       {TestJob(kLlama8b, {.dp = 4, .zero_stage = 3}, lora), TestJob(kLlama8b, {.tp = 2}, muon),
+        TestJob(kLlama8b, {.dp = 4, .zero_stage = 2}, TestTraining(kDeepSpeed)),
+        TestJob(kLlama8b, {.dp = 4, .tp = 2, .pp = 3, .zero_stage = 1}),
         TestJob(
             kLlama8b,
             {.dp = 4, .tp = 2, .cp = 2, .dp_replicate = 2, .zero_stage = 3}),

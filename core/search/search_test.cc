@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/cost/estimate.h"
+#include "core/search/recomputation.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
 #include "core/training/rules.h"
@@ -41,22 +42,28 @@ std::vector<int64_t> Dividing(int64_t n) {
 // The best of every valid layout with these degrees, without any pruning.
 Score BestByBruteForce(const Job& base, Parallelism p) {
   Score best = {Fit::kNo, 0};
+  auto ways = RecomputationsOf(base, {});
+  for (int64_t layers = 1; layers <= base.layer_count() / p.pp; ++layers) {
+    ways.push_back({Recompute::kFull, {}, layers});
+  }
   for (const int64_t size : Dividing(base.training().global_batch_size)) {
     for (const int64_t replicas : Dividing(p.dp)) {
-      for (int64_t choice = 0; choice < base.layer_count() / p.pp * 24;
-           ++choice) {
+      for (int64_t choice = 0; choice < base.layer_count() / p.pp * 8; ++choice) {
         p.micro_batch_size = size;
         p.dp_replicate = replicas;
         p.zero_stage = choice % 4;
         p.sequence_parallel = choice / 4 % 2;
-        p.recompute = static_cast<Recompute>(choice / 8 % 3);
-        p.virtual_stages = 1 + choice / 24;
-        const Job job = base.With(p).value();
-        Violations violations;
-        CheckRules(job, violations);
-        job.framework().AddDoubts(job, violations);
-        if (violations.empty() && (p.tp > 1 || !p.sequence_parallel)) {
-          best = std::min(best, ScoreOf(job));
+        p.virtual_stages = 1 + choice / 8;
+        if (p.tp == 1 && p.sequence_parallel) continue;
+        for (const Recomputation& way : ways) {
+          const Job job = base.With(way.Over(p)).value();
+          Violations violations;
+          CheckRules(job, violations);
+          job.framework().AddDoubts(job, violations);
+          if (!violations.empty()) continue;
+          const Score score = ScoreOf(job);
+          // Layers are not counted out for a plan that may not fit anyway.
+          if (way.layers == 0 || score.first == Fit::kYes) best = std::min(best, score);
         }
       }
     }
@@ -85,14 +92,14 @@ std::vector<Score> RankByBruteForce(const Job& job) {
 TEST(SearchTest, EqualsBruteForce) {
   Random random(1);
   int compared = 0;
-  for (int round = 0; round < 12; ++round) {
+  for (int round = 0; round < 14; ++round) {
     const training::Training training =
-        TestTraining(static_cast<TestFramework>(round % 3),
+        TestTraining(static_cast<TestFramework>(round % 5),
                      random.Pick<int64_t>({2048, 8192, 32768}),
                      random.Pick<int64_t>({8, 12}),
-                     round % 6 == 0 ? AttentionKernel::kMaterialized
+                     round == 5 ? AttentionKernel::kMaterialized
                                     : AttentionKernel::kFused);
-    const Job job = TestJob(round < 9 ? kDense : kSparse,
+    const Job job = TestJob(round < 10 ? kDense : kSparse,
                             {.dp = random.Pick<int64_t>({4, 8, 16})}, training);
     Budget budget;
     const Ranking ranking =
@@ -107,6 +114,18 @@ TEST(SearchTest, EqualsBruteForce) {
     }
   }
   EXPECT_GT(compared, 20);
+}
+
+TEST(SearchTest, RecomputesTheFewestLayersThatFit) {
+  Budget budget;
+  const training::Pins pins = {.tp = 1, .pp = 1, .cp = 1, .zero_stage = 1, .micro_batch_size = 1};
+  const Job found = RankParallelisms(TestJob(kLlama8b, {.dp = 8}), {.pins = pins}, 1, budget)->jobs.at(0);
+  Parallelism p = found.parallelism();
+  ASSERT_EQ(p.recompute, Recompute::kFull);
+  ASSERT_GT(p.recompute_layers, 1);
+  EXPECT_EQ(ScoreOf(found).first, Fit::kYes);
+  --p.recompute_layers;
+  EXPECT_NE(ScoreOf(found.With(p).value()).first, Fit::kYes);
 }
 
 TEST(SearchTest, KeepsPinsOverARangeOfNodes) {

@@ -120,6 +120,8 @@ struct Runtime {
   double step_bytes = 0;
   double max_step_parameters = 1e18;
   double host_bytes_per_owned_parameter = 0;  // Beside the state that is there.
+  // A recomputed layer keeps its output through its backward pass.
+  bool recomputes_reentrantly = false;
   double workspace_bytes = 0;
   // What communication libraries take from the device, past PyTorch's allocator.
   double external_bytes = 0;

@@ -57,6 +57,8 @@ struct FrameworkTraits {
   bool predicts_several_tokens = false;
   bool offloads_layers = false;
 
+  // It runs transformers' own modules, with what they do in vain.
+  bool runs_transformers = false;
   bool cuts_vocabulary = true;
   // Several tp ranks may share one KV head.
   bool shares_kv_heads = false;

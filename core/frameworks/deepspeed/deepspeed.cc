@@ -46,6 +46,7 @@ constexpr training::FrameworkTraits kTraits = {
     .optimizers = {OptimizerKind::kAdam, OptimizerKind::kAdam8Bit, OptimizerKind::kMuon},
     .lora_base_bits = {4, 8, 16},
     .offloads_layers = true,
+    .runs_transformers = true,
     .cuts_vocabulary = false,
     .tp_cuts_experts_without_ep = true};
 

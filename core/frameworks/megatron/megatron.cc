@@ -123,7 +123,9 @@ class Megatron final : public training::Framework {
 
   training::Kernels KernelsOf(const Job& job, Variant variant) const override {
     const bool in_place = MayWorkInPlace(job) && variant != Variant::kCostliest;
-    return {.library = hardware::KernelLibrary::kTransformerEngine,
+    // The runs with materialized attention are older than Transformer Engine.
+    const bool fused = job.training().attention == training::AttentionKernel::kFused;
+    return {.library = fused ? hardware::KernelLibrary::kTransformerEngine : hardware::KernelLibrary::kApex,
             .joins_products = true,
             .fuses_gate = true,
             .copies_views = true,

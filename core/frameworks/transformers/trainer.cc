@@ -72,7 +72,12 @@ training::Kernels TrainerKernels(const Job& job, Variant variant) {
           .fuses_norms = compiled,
           // Not all sets of fused kernels have one for the gate.
           .fuses_gate = compiled && !old,
-          .repeats_keys = old && variant == Variant::kCostliest,
+          // Version 4 does. Under full recomputation that costs so little that it is
+          // taken for typical.
+          .repeats_keys = old && (variant == Variant::kCostliest || job.parallelism().recompute == Recompute::kFull),
+          // peft's prepare_model_for_kbit_training casts all that is not quantized to
+          // float32.
+          .autocast = old && variant == Variant::kCostliest && training.lora && training.lora->base_bits < 16,
           // It keeps each expert's output for the gradient of the router's weight.
           .combine_bytes = 2,
           .float32_router = true,

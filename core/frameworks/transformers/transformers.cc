@@ -49,6 +49,7 @@ constexpr training::FrameworkTraits kTraits = {
                    OptimizerKind::kShampoo},
     .lora_base_bits = {4, 8, 16},
     .offloads_layers = true,
+    .runs_transformers = true,
     .cuts_vocabulary = false,
     .tp_cuts_experts_without_ep = true};
 
@@ -125,9 +126,8 @@ class Transformers final : public training::Framework {
 
   training::Kernels KernelsOf(const Job& job, Variant variant) const override {
     training::Kernels kernels = TrainerKernels(job, variant);
-    kernels.autocast = !UsesFsdp(job) && !Loads16Bits(job);
-    kernels.float32_adapters =
-        !UsesFsdp(job) && variant == Variant::kCostliest && !job.training().release_named;
+    kernels.autocast |= !UsesFsdp(job) && !Loads16Bits(job);
+    kernels.float32_adapters = !UsesFsdp(job);
     return kernels;
   }
 
@@ -136,8 +136,10 @@ class Transformers final : public training::Framework {
     const training::Training& training = job.training();
     const bool sharded = UsesFsdp(job);
     const bool old = !training.release_named && variant != Variant::kLeanest;
-    // peft keeps adapters in float32.
-    const double bytes = training.has(Feature::kBf16Weights) && !training.lora ? 2 : 4;
+    // peft keeps adapters in float32, and accelerate casts FSDP's shards up if the
+    // Trainer's mixed precision is on.
+    const bool cast_up = training.lora || (sharded && old && variant == Variant::kCostliest);
+    const double bytes = training.has(Feature::kBf16Weights) && !cast_up ? 2 : 4;
     const training::StateKind state = {bytes, sharded, training.has(Feature::kOffloadOptimizer)};
     training::Runtime runtime = {
         .weights = state,
@@ -147,6 +149,7 @@ class Transformers final : public training::Framework {
         .buffer_bytes_per_parameter = !sharded && p.dp > 1 ? bytes : 0,
         // Before version 5, Adam made the root of all second moments at once.
         .step_bytes = old && training.optimizer == OptimizerKind::kAdam ? bytes : 0,
+        .recomputes_reentrantly = old,
         .workspace_bytes = WorkspaceBytes(job),
         .gathers_per_micro_batch = sharded ? p.zero_stage - 1 : 0,
         .summed_gradient_bytes = sharded ? 2 : bytes,

@@ -38,6 +38,8 @@ GroupedAttention ReadFalconAttention(ConfigReader& config,
     attention.SetKvHeads(1);
     attention.packing = GroupedAttention::Packing::kInTurn;
     attention.copies_keys = true;
+    // It leaves the one head to be broadcast, which no fused kernel does.
+    attention.attention.unfused = true;
   }
   attention.attention.alibi = config.Switch("alibi");
   if (!attention.attention.alibi) {
