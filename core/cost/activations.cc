@@ -49,7 +49,8 @@ bool IsDropped(const Block& block, const SavedTensor& tensor,
                   : saver.role == Role::kMlp && modules.contains(Module::kMlp));
   }
   if (saver.As<model::Attention>()) {
-    if (tensor.value < 0) return tensor.of_scores && modules.contains(Module::kCoreAttention);
+    if (tensor.value < 0)
+      return tensor.of_scores && modules.contains(Module::kCoreAttention);
     return producer != &saver && modules.contains(Module::kMlaUpProjection) &&
            std::ranges::any_of(block.ops, makes_latent);
   }
@@ -124,7 +125,8 @@ std::vector<BlockActivations::Point> PlayBackward(const Block& block,
       if (gradient_of[input] < 0) {
         gradient_of[input] = hands_on ? gradient_of[op.output] : input;
       } else if (!hands_on && !op.Computes(Function::kView)) {
-        hold(saved.value_bytes[input], is_logits(input));  // Before it is added.
+        hold(saved.value_bytes[input],
+             is_logits(input));  // Before it is added.
       }
     }
     std::vector<bool> live(gradient_of.size());
@@ -154,9 +156,12 @@ BlockActivations LowerActivations(const training::Job& job,
   if (block.ops.empty()) return {};
   const SavedTensors saved = SaveTensors(job, kernels, block, is_layer);
   BlockActivations activations = {.input_bytes = saved.value_bytes[0],
+                                  .unsaved_input_bytes = saved.value_bytes[0],
                                   .fixed_bytes = saved.fixed_bytes,
-                                  .backward = PlayBackward(block, saved)};
+                                  .backward = PlayBackward(block, saved),
+                                  .forward = saved.forward};
   for (const SavedTensor& tensor : saved.tensors) {
+    if (tensor.value == 0) activations.unsaved_input_bytes = 0;
     (tensor.of_logits ? activations.saved_logit_bytes
                       : activations.saved_bytes) += tensor.bytes;
     if (!IsDropped(block, tensor, job.recomputed_modules())) {

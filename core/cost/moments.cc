@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/cost/activations.h"
 #include "core/cost/lowering.h"
+#include "core/cost/saved_tensors.h"
 #include "core/cost/state.h"
 #include "core/training/execution.h"
 #include "core/training/job.h"
@@ -23,8 +24,8 @@ using training::Pipeline;
 using training::Recompute;
 using Ends = training::Units::Ends;
 
-// What a layer keeps of one micro-batch until its backward pass, if `share` of the
-// layers are recomputed.
+// What a layer keeps of one micro-batch until its backward pass, if `share` of
+// the layers are recomputed.
 double KeptBytes(const Job& job, const BlockActivations& layer, double share) {
   const double tokens = job.tokens();
   const double saved = tokens * layer.saved_bytes + layer.fixed_bytes;
@@ -34,7 +35,8 @@ double KeptBytes(const Job& job, const BlockActivations& layer, double share) {
   return saved + share * (tokens * layer.input_bytes - saved);
 }
 
-// Goes through the last backward pass of a step, from the loss to the optimizer.
+// Goes through the last backward pass of a step, from the loss to the
+// optimizer.
 class Timeline {
  public:
   Timeline(const Job& job, const Lowered& lowered, const Pipeline& pipeline,
@@ -50,15 +52,20 @@ class Timeline {
         first_(stage == 0),
         last_(stage == pipeline.head_stage),
         has_units_(units_.ends != Ends::kNoUnits),
+        // Padded rows have to be copied out. A pipeline gathers only once a
+        // step.
+        gathers_flat_(units_.pads_rows && p_.pp == 1),
         // Gradients of earlier micro-batches are there all the time.
         all_gradients_(runtime_.gradients_persist || job.micro_batches() > 1) {
     CountState(lowered);
     CountActivations(stage);
     if (last_) AtHead();
-    // A loss that runs on the stage after the head's gets the logits in float32.
+    // A loss that runs on the stage after the head's gets the logits in
+    // float32.
     if (stage == pipeline.head_stage + 1) AtLossAlone();
     if (last_ && pipeline.head_stage < p_.pp - 1) {
-      resting_.logits += in_flight_ * tokens_ * activations_.head.saved_logit_bytes / 2;
+      resting_.logits +=
+          in_flight_ * tokens_ * activations_.head.saved_logit_bytes / 2;
     }
     for (const Pipeline::Probe& probe : stage_.probes) AtLayer(probe);
     if (first_) AtEmbedding();
@@ -79,13 +86,15 @@ class Timeline {
     }
     total_.Add(embedding_);
     total_.Add(head_);
-    absl::InlinedVector<bool, 32> has_shape(lowered.parameters->weight_shapes.size());
+    absl::InlinedVector<bool, 32> has_shape(
+        lowered.parameters->weight_shapes.size());
     double dummies = 0;
     for (size_t kind = 0; kind < state_.layers.size(); ++kind) {
       if (stage_.layers_of_kind[kind] == 0) continue;
       layers_.Add(state_.layers[kind], stage_.layers_of_kind[kind]);
       for (const int shape : lowered.parameters->layers[kind].weight_shapes) {
-        if (!has_shape[shape]) dummies += lowered.parameters->weight_shapes[shape];
+        if (!has_shape[shape])
+          dummies += lowered.parameters->weight_shapes[shape];
         has_shape[shape] = true;
       }
     }
@@ -94,9 +103,10 @@ class Timeline {
 
     resting_.weights = total_.weights;
     // A device that owns whole matrices may have one more than its share.
-    resting_.optimizer =
-        total_.optimizer +
-        (runtime_.moments.sharded && !runtime_.moments.on_host ? total_.largest_matrix_state : 0);
+    resting_.optimizer = total_.optimizer +
+                         (runtime_.moments.sharded && !runtime_.moments.on_host
+                              ? total_.largest_matrix_state
+                              : 0);
     resting_.buffers = runtime_.buffer_bytes +
                        runtime_.buffer_bytes_per_parameter * total_.trained +
                        (runtime_.fuses_accumulation ? 2 * dummies : 0);
@@ -113,21 +123,26 @@ class Timeline {
   double InFlight(int64_t stage) const {
     const int64_t later = p_.pp - stage - 1;
     const int64_t v = p_.virtual_stages;
-    const int64_t overlapped = v > 1 && job_.training().has(Feature::kEpOverlap);
-    const int64_t chunks = 1 + overlapped + (v == 1 ? later : 2 * later + (v - 1) * p_.pp);
+    const int64_t overlapped =
+        v > 1 && job_.training().has(Feature::kEpOverlap);
+    const int64_t chunks =
+        1 + overlapped + (v == 1 ? later : 2 * later + (v - 1) * p_.pp);
     return 1.0 * std::min(chunks, job_.micro_batches() * v) / v;
   }
 
   void CountActivations(int64_t stage) {
     in_flight_ = InFlight(stage);
     const double layers = std::max<int64_t>(stage_.layer_count, 1);
-    const double recomputed = job_.RecomputedLayers(stage_.layer_count) / layers;
+    const double recomputed =
+        job_.RecomputedLayers(stage_.layer_count) / layers;
     // One offloaded layer is on its way at any time.
-    const double offloaded = std::min<double>(job_.training().offloaded_layers, layers);
+    const double offloaded =
+        std::min<double>(job_.training().offloaded_layers, layers);
     const double on_device = 1 - std::max(offloaded - 1, 0.0) / layers;
     double all = 0;
     for (size_t kind = 0; kind < activations_.layers.size(); ++kind) {
-      const double kept = KeptBytes(job_, activations_.layers[kind], recomputed);
+      const double kept =
+          KeptBytes(job_, activations_.layers[kind], recomputed);
       kept_.push_back(kept * on_device);
       all += stage_.layers_of_kind[kind] * kept;
     }
@@ -145,19 +160,43 @@ class Timeline {
     memory.moment = moment;
     memory.gradients = all_gradients_ ? total_.gradients : finished_gradients;
     memory.buffers += runtime_.backward_buffer_bytes;
+    // FSDP2 holds what it all-reduces over the replicas until the pass ends,
+    // also once that is added to an earlier micro-batch's.
+    if (gathers_flat_ && all_gradients_ && p_.dp_replicate > 1) {
+      memory.buffers += finished_gradients;
+    }
     if (runtime_.live_weights > 0) {
-      memory.buffers += 2 * (std::min(runtime_.live_weights, total_.parameters) + total_.largest);
+      memory.buffers +=
+          2 *
+          (std::min(runtime_.live_weights, total_.parameters) + total_.largest);
     }
     return memory;
   }
 
-  // For `elements` of a block's weights, whose gradients autograd has just made.
+  StageMemory InForward(Moment moment) const {
+    StageMemory memory = InBackward(moment, 0);
+    memory.buffers -= runtime_.backward_buffer_bytes;
+    return memory;
+  }
+
+  void OfferForward(const BlockActivations& block, const StageMemory& before) {
+    for (const ForwardPoint& point : block.forward) {
+      StageMemory memory = before;
+      memory.activations += tokens_ * point.bytes + point.fixed_bytes;
+      memory.logits += tokens_ * point.logit_bytes;
+      Offer(memory);
+    }
+  }
+
+  // For `elements` of a block's weights, whose gradients autograd has just
+  // made.
   void AddFreshGradients(double elements, const BlockState& block,
                          StageMemory& memory) const {
     if (has_units_) {
       memory.buffers += 2 * elements;
     } else if (!all_gradients_ && block.trained > 0) {
-      memory.gradients += block.gradients * std::min(elements / block.trained, 1.0);
+      memory.gradients +=
+          block.gradients * std::min(elements / block.trained, 1.0);
     } else if (!runtime_.fuses_accumulation && !runtime_.accumulates_apart) {
       memory.buffers += 2 * std::min(elements, block.largest);
     }
@@ -169,21 +208,26 @@ class Timeline {
   }
 
   double GatheredRoot() const {
-    return units_.ends == Ends::kRoot ? embedding_.gathered + head_.gathered : 0;
+    return units_.ends == Ends::kRoot ? embedding_.gathered + head_.gathered
+                                      : 0;
   }
 
   void AtHead() {
     const BlockActivations& head = activations_.head;
     const int64_t predictions = job_.training().mtp_layers;
-    const double top = stage_.probes.empty() ? 0 : state_.layers[stage_.probes.back().kind].gathered;
+    const double top = stage_.probes.empty()
+                           ? 0
+                           : state_.layers[stage_.probes.back().kind].gathered;
     for (const BlockActivations::Point& point : head.backward) {
       StageMemory memory = InBackward(Moment::kLoss, 0);
-      // Each prediction layer has kept its own way to a loss, and its two inputs.
+      // Each prediction layer has kept its own way to a loss, and its two
+      // inputs.
       memory.activations =
           kept_in_flight_ +
           tokens_ * (activations_.final_norm.saved_bytes + point.bytes +
                      predictions * (head.saved_bytes + 5 * head.input_bytes));
-      memory.logits = tokens_ * (point.logit_bytes + predictions * head.saved_logit_bytes);
+      memory.logits =
+          tokens_ * (point.logit_bytes + predictions * head.saved_logit_bytes);
       memory.buffers += head.fixed_bytes;
       AddFreshGradients(point.gradients, HeadWeights(), memory);
       if (has_units_ && !units_.reshards) {
@@ -195,17 +239,62 @@ class Timeline {
       }
       Offer(memory);
     }
+    if (units_.ends != Ends::kSeparate) AtFinalNorm(top);
+    if (gathers_flat_ && !units_.reshards) {
+      StageMemory memory = InForward(Moment::kLoss);
+      memory.activations =
+          kept_in_flight_ + tokens_ * activations_.final_norm.saved_bytes;
+      memory.buffers +=
+          total_.gathered + (units_.ends == Ends::kRoot ? top : head_.gathered);
+      OfferForward(head, memory);
+    }
     if (units_.ends != Ends::kSeparate) return;
     StageMemory memory = InBackward(Moment::kGradientSum, 0);
     memory.activations = kept_in_flight_;
-    memory.buffers += 2 * HeadWeights().trained + HeadWeights().reduced +
-                      (units_.reshards ? top : layers_.gathered + embedding_.gathered);
+    memory.buffers +=
+        2 * HeadWeights().trained + HeadWeights().reduced +
+        (units_.reshards ? top : layers_.gathered + embedding_.gathered);
     Offer(memory);
+  }
+
+  // `top` is the last layer's gathered weights.
+  void AtFinalNorm(double top) {
+    for (const BlockActivations::Point& point :
+         activations_.final_norm.backward) {
+      StageMemory memory = InBackward(Moment::kLoss, 0);
+      memory.activations = kept_in_flight_ + tokens_ * point.bytes;
+      AddFreshGradients(HeadWeights().trained, HeadWeights(), memory);
+      if (has_units_)
+        memory.buffers +=
+            units_.reshards ? GatheredRoot() + top : total_.gathered;
+      Offer(memory);
+    }
   }
 
   void AtLossAlone() {
     StageMemory memory = InBackward(Moment::kLoss, 0);
-    memory.logits = (1 + in_flight_) * tokens_ * activations_.head.saved_logit_bytes;
+    memory.logits =
+        (1 + in_flight_) * tokens_ * activations_.head.saved_logit_bytes;
+    Offer(memory);
+  }
+
+  // `kept` is of the layers below it, and `gathered` of those and of itself.
+  void AtLayerForward(const Pipeline::Probe& probe, double kept,
+                      double gathered) {
+    const double own = state_.layers[probe.kind].gathered;
+    const double ends =
+        units_.ends == Ends::kRoot ? GatheredRoot() : embedding_.gathered;
+    StageMemory memory = InForward(Moment::kLayerForward);
+    memory.activations = kept;
+    if (has_units_)
+      memory.buffers +=
+          units_.reshards ? GatheredRoot() + own : ends + gathered;
+    if (gathers_flat_) memory.buffers += own;
+    OfferForward(activations_.layers[probe.kind], memory);
+    if (!gathers_flat_) return;
+    memory.activations += tokens_ * activations_.layers[probe.kind].input_bytes;
+    memory.buffers +=
+        probe.kind_below >= 0 ? state_.layers[probe.kind_below].gathered : ends;
     Offer(memory);
   }
 
@@ -225,35 +314,48 @@ class Timeline {
       resharded += count * state_.layers[kind].gathered;
       above += count;
     }
+    AtLayerForward(probe, kept_in_flight_ - freed,
+                   layers_.gathered - resharded);
     const bool root = units_.ends == Ends::kRoot;
-    StageMemory before = InBackward(
-        Moment::kLayerBackward,
-        gradients + (root || !last_ ? 0 : HeadWeights().gradients));
+    StageMemory before =
+        InBackward(Moment::kLayerBackward,
+                   gradients + (root || !last_ ? 0 : HeadWeights().gradients));
     before.activations = kept_in_flight_ - freed;
     if (runtime_.recomputes_reentrantly && p_.recompute == Recompute::kFull) {
       before.activations += tokens_ * saved.input_bytes;
     }
-    if (units_.retains_inputs) before.activations += 2 * above * tokens_ * saved.input_bytes;
+    if (units_.retains_inputs)
+      before.activations += 2 * above * tokens_ * saved.input_bytes;
     double next = 0;
     double previous_sum = 0;
     if (has_units_) {
       // The root's gradients wait for the embedding's.
-      before.buffers += GatheredRoot() + (root && last_ ? 2 * HeadWeights().trained : 0);
+      before.buffers +=
+          GatheredRoot() + (root && last_ ? 2 * HeadWeights().trained : 0);
       next = !units_.reshards ? layers_.gathered - resharded - layer.gathered +
                                     (root ? 0 : embedding_.gathered)
              : probe.kind_below >= 0 ? state_.layers[probe.kind_below].gathered
              : root                  ? 0
                                      : embedding_.gathered;
-      previous_sum = probe.kind_above >= 0 ? state_.layers[probe.kind_above].reduced
-                     : root || !last_      ? 0
-                                           : HeadWeights().reduced;
+      previous_sum = probe.kind_above >= 0
+                         ? state_.layers[probe.kind_above].reduced
+                     : root || !last_ ? 0
+                                      : HeadWeights().reduced;
     }
     before.buffers += next;
 
+    StageMemory during = before;
+    during.buffers += has_units_ ? layer.gathered + previous_sum : 0;
+    if (p_.recompute == Recompute::kFull) {
+      during.activations += tokens_ * saved.unsaved_input_bytes;
+      StageMemory again = during;
+      again.activations +=
+          tokens_ * saved.input_bytes;  // The output's gradient.
+      OfferForward(saved, again);
+    }
     for (const BlockActivations::Point& point : saved.backward) {
-      StageMemory memory = before;
+      StageMemory memory = during;
       memory.activations += tokens_ * point.bytes + saved.fixed_bytes;
-      memory.buffers += has_units_ ? layer.gathered + previous_sum : 0;
       AddFreshGradients(point.gradients, layer, memory);
       Offer(memory);
     }
@@ -267,26 +369,36 @@ class Timeline {
   void AtEmbedding() {
     const bool tied = job_.model().architecture().tied && last_;
     const bool root = units_.ends == Ends::kRoot;
-    const double own = has_units_ ? embedding_.gradients + (root ? head_.gradients : 0) : 0;
-    StageMemory memory = InBackward(Moment::kEmbeddingBackward, total_.gradients - own);
+    const double own =
+        has_units_ ? embedding_.gradients + (root ? head_.gradients : 0) : 0;
+    StageMemory memory =
+        InBackward(Moment::kEmbeddingBackward, total_.gradients - own);
     // The other micro-batches in flight stay.
     const double others =
-        kept_in_flight_ * std::max(0.0, 1 - 1 / (in_flight_ * p_.virtual_stages));
-    memory.activations = others + embedded_ + tokens_ * activations_.final_norm.input_bytes;
+        kept_in_flight_ *
+        std::max(0.0, 1 - 1 / (in_flight_ * p_.virtual_stages));
+    memory.activations =
+        others + embedded_ + tokens_ * activations_.final_norm.input_bytes;
     StageMemory sum = memory;
     // Its gradient is dense, and made before it is added to any other.
-    if ((has_units_ || all_gradients_ || tied) && !runtime_.accumulates_apart) memory.buffers += 2 * embedding_.trained;
+    if ((has_units_ || all_gradients_ || tied) && !runtime_.accumulates_apart)
+      memory.buffers += 2 * embedding_.trained;
     if (!has_units_) return Offer(memory);
-    const double head_waits = last_ && (root || tied) ? 2 * HeadWeights().trained : 0;
-    memory.buffers += (root ? GatheredRoot() : embedding_.gathered) + head_waits +
-                      (stage_.probes.empty() ? 0 : state_.layers[stage_.probes.front().kind].reduced);
+    const double head_waits =
+        last_ && (root || tied) ? 2 * HeadWeights().trained : 0;
+    memory.buffers += (root ? GatheredRoot() : embedding_.gathered) +
+                      head_waits +
+                      (stage_.probes.empty()
+                           ? 0
+                           : state_.layers[stage_.probes.front().kind].reduced);
     Offer(memory);
 
     sum.moment = Moment::kGradientSum;
     sum.activations = others;
     sum.buffers += 2 * embedding_.trained + embedding_.reduced +
                    (root ? 2 * head_.trained + head_.reduced : 0);
-    // A unit of one tensor makes its shard while the whole gradient is still held.
+    // A unit of one tensor makes its shard while the whole gradient is still
+    // held.
     if (!root) sum.gradients = total_.gradients;
     Offer(sum);
   }
@@ -295,8 +407,10 @@ class Timeline {
     StageMemory memory = resting_;
     memory.gradients = total_.gradients;
     if (!runtime_.moments.on_host) {
-      memory.buffers += runtime_.step_bytes * std::min(total_.owned, runtime_.max_step_parameters) +
-                        total_.largest_matrix_state;
+      memory.buffers +=
+          runtime_.step_bytes *
+              std::min(total_.owned, runtime_.max_step_parameters) +
+          total_.largest_matrix_state;
     }
     Offer(memory);
   }
@@ -320,6 +434,9 @@ class Timeline {
   const bool first_;
   const bool last_;
   const bool has_units_;
+  // A unit is gathered into a flat buffer, which in the forward pass lives
+  // until the next unit has been copied out of its own.
+  const bool gathers_flat_;
   const bool all_gradients_;
 
   // On this stage.

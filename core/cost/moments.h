@@ -9,13 +9,15 @@
 
 namespace meshplan::cost {
 
-// The moments of a step at which a device may hold the most. In the API's order.
+// The moments of a step at which a device may hold the most. In the API's
+// order.
 enum class Moment {
   kLoss,
   kLayerBackward,
   kGradientSum,
   kEmbeddingBackward,
   kOptimizerStep,
+  kLayerForward,
 };
 
 // The bytes on one device of a stage, at one moment.

@@ -91,11 +91,12 @@ class Saver {
   }
   // A view keeps all that it is a view of.
   void Save(Value value) {
-    // Only FlashAttention's output has its queries' order, which the next product may
-    // need a copy of.
+    // Only FlashAttention's output has its queries' order, which the next
+    // product may need a copy of.
     if (const Op* copy = ProducerOf(value);
         !copies_output_ && copy != nullptr && copy->Computes(Function::kCopy) &&
-        ProducerOf(copy->inputs[0]) != nullptr && ProducerOf(copy->inputs[0])->As<model::Attention>()) {
+        ProducerOf(copy->inputs[0]) != nullptr &&
+        ProducerOf(copy->inputs[0])->As<model::Attention>()) {
       value = copy->inputs[0];
     }
     if (!kernels_.copies_views) value = block_.activations[value].storage;
@@ -103,16 +104,26 @@ class Saver {
   }
   void SaveOwn(double bytes) { out_.tensors.push_back({bytes, index_}); }
   void SaveScores(double bytes) {
-    out_.tensors.push_back({.bytes = bytes, .first_op = index_, .of_scores = true});
+    out_.tensors.push_back(
+        {.bytes = bytes, .first_op = index_, .of_scores = true});
   }
   double& workspace() { return out_.ops[index_].workspace_bytes; }
+
+  ForwardPoint SavedSoFar() const {
+    ForwardPoint point = {0, 0, out_.fixed_bytes};
+    for (const SavedTensor& tensor : out_.tensors) {
+      (tensor.of_logits ? point.logit_bytes : point.bytes) += tensor.bytes;
+    }
+    return point;
+  }
 
   double WeightElements(const model::Linear& linear, const Op& op) const {
     const double matrix = sizes_.Features(op.inputs[0]) *
                           sizes_.Features(op.output) / linear.groups;
     return !sizes_.IsRouted(op.output)
                ? matrix
-               : matrix * job_.model().dispatch()->experts / job_.parallelism().ep;
+               : matrix * job_.model().dispatch()->experts /
+                     job_.parallelism().ep;
   }
 
   void Visit(const model::Linear& linear, const Op& op) {
@@ -130,7 +141,8 @@ class Saver {
     if (gathers) workspace() += 2 * whole;
 
     if (lora_ != nullptr) {
-      if (is_layer_ && IsAdapted(*lora_, block_, op)) SaveForAdapter(op, whole, weights);
+      if (is_layer_ && IsAdapted(*lora_, block_, op))
+        SaveForAdapter(op, whole, weights);
       return;
     }
     out_.ops[index_].gradients = weights;
@@ -144,7 +156,8 @@ class Saver {
       Save(x, kGathered, 2 * whole);
     } else if (kernels_.keeps_quantized_inputs && quantized < 2 && is_layer_ &&
                op.role != Role::kRouter &&
-               !(producer != nullptr && producer->role == Role::kMixer && sizes_.IsCut(x))) {
+               !(producer != nullptr && producer->role == Role::kMixer &&
+                 sizes_.IsCut(x))) {
       Save(x, kQuantized, quantized * Elements(x));
     } else {
       Save(x);
@@ -155,12 +168,18 @@ class Saver {
   // The frozen product saves nothing; B(A(x)) saves x and A(x).
   void SaveForAdapter(const Op& op, double whole, double weights) {
     const Value x = op.inputs[0];
+    const double element = kernels_.float32_adapters ? 4 : 2;
     if (op.role == Role::kExperts && kernels_.merges_expert_adapters) {
+      // peft makes each BA before any expert runs, that of the first product
+      // last, and scales it into a second tensor.
+      if (delta_bytes_ == 0) out_.forward.push_back(SavedSoFar());
+      out_.forward.back().fixed_bytes +=
+          (delta_bytes_ == 0 ? 2 * element : 2) * weights;
+      delta_bytes_ += 2 * weights;
       out_.fixed_bytes += 2 * weights;
       out_.ops[index_].gradients = weights;
       return Save(x);
     }
-    const double element = kernels_.float32_adapters ? 4 : 2;
     SaveOwn(element * lora_->rank * std::max(1.0, sizes_.Rows(x)));
     if (kernels_.float32_adapters || IsFloat32(x)) {
       SaveOwn(element * whole);
@@ -188,12 +207,16 @@ class Saver {
     } else {
       SaveOwn((centers ? 8 : 4) * elements);
     }
+    double normalized = 0;
     if (norm.weight && lora_ == nullptr) {
-      SaveOwn((norm.form == NormForm::kScaleThenCast || IsFloat32(x) ? 4 : 2) *
-              elements);
+      normalized =
+          norm.form == NormForm::kScaleThenCast || IsFloat32(x) ? 4 : 2;
+      SaveOwn(normalized * elements);
     }
-    // The gradients of the square's two paths, in float32.
-    workspace() += 12 * elements;
+    // The square's backward holds five float32 tensors. By then the normalised
+    // input and the output's gradient are gone, and the input's is not yet
+    // made.
+    workspace() += (5 * 4 - normalized - 2 * 2) * elements;
   }
 
   // A fused chain of elementwise ops saves only what enters it.
@@ -258,7 +281,8 @@ class Saver {
     const model::Dim& queries = block_.FeaturesOf(op.inputs[0]);
     const model::Dim& keys = block_.FeaturesOf(op.inputs[1]);
     const double length = job_.training().sequence_length;
-    const double heads = Elements(op.output) / block_.FeaturesOf(op.output).unit();
+    const double heads =
+        Elements(op.output) / block_.FeaturesOf(op.output).unit();
     const double q = 2 * Elements(op.inputs[0]);
     const double o = 2 * Elements(op.output);
     const bool pytorch = kernels_.pytorch_attention;
@@ -269,11 +293,13 @@ class Saver {
 
     // A mask, or heads that FlashAttention does not take, mean the
     // memory-efficient kernel, which knows no grouped heads.
-    const bool masked = pytorch && (attention.alibi || attention.indexed ||
-                                    (attention.window > 0 && attention.window <= length));
+    const bool masked =
+        pytorch && (attention.alibi || attention.indexed ||
+                    (attention.window > 0 && attention.window <= length));
     const bool flash =
-        !masked && !(pytorch && (queries.unit() > kMaxFlashHeadDim ||
-                                 queries.unit() != block_.FeaturesOf(op.output).unit()));
+        !masked &&
+        !(pytorch && (queries.unit() > kMaxFlashHeadDim ||
+                      queries.unit() != block_.FeaturesOf(op.output).unit()));
     if (masked) SaveOwn(2 * length);
     Save(op.inputs[0]);
     const bool grouped = keys.count() < queries.count();
@@ -299,7 +325,8 @@ class Saver {
                         double scores) {
     // Softmax's output; with dropout its mask and result; a soft cap's tanh.
     const bool float32 = kernels_.pytorch_attention && !attention.sinks;
-    SaveScores(scores * ((float32 ? 6 : 2) + (attention.dropout > 0 ? (float32 ? 1 : 3) : 0) +
+    SaveScores(scores * ((float32 ? 6 : 2) +
+                         (attention.dropout > 0 ? (float32 ? 1 : 3) : 0) +
                          (attention.softcap > 0 ? 2 : 0)));
     // Softmax's backward holds its result and two gradients of its type.
     workspace() += scores * (float32 ? 6 : 4);
@@ -326,17 +353,33 @@ class Saver {
   void Visit(const model::Dispatch& dispatch, const Op& op) {
     SaveOwn(4.0 * dispatch.experts / job_.sequence_shards() +
             36 * sizes_.Rows(op.output));
+    // The product with the weights has their type. Its backward holds three
+    // such tensors, of which a 16-bit one is the input's gradient.
+    if (job_.traits().runs_transformers && !dispatch.weighs_inputs) {
+      weighing_bytes_ = IsFloat32(op.inputs[1]) ? 3 * 4 : 2 * 2;
+    }
   }
 
   void Visit(const model::Combine&, const Op& op) {
     SaveOwn(kernels_.combine_bytes * Elements(op.inputs[0]));
+    workspace() += weighing_bytes_ * Elements(op.inputs[0]);
+    if (delta_bytes_ == 0) return;
+    ForwardPoint& point = out_.forward.emplace_back(SavedSoFar());
+    point.bytes +=
+        2 * out_.value_bytes[op.inputs[0]];  // Weighed, and put in order.
+    point.fixed_bytes += delta_bytes_;
   }
 
   void Visit(const model::Loss&, const Op& op) {
     const double logits = Elements(op.inputs[0]);
     SaveOwn(kernels_.kept_logit_bytes * logits);
     out_.tensors.back().of_logits = true;
-    workspace() += (kernels_.peak_logit_bytes - kernels_.kept_logit_bytes) * logits;
+    workspace() +=
+        (kernels_.peak_logit_bytes - kernels_.kept_logit_bytes) * logits;
+    // Its forward holds 16-bit logits where its backward holds a float32
+    // gradient.
+    out_.forward.emplace_back(SavedSoFar()).logit_bytes +=
+        std::max(workspace() - 2 * logits, 0.0);
   }
 
   void Visit(const model::Embedding&, const Op&) {}
@@ -350,6 +393,9 @@ class Saver {
   const bool is_layer_;
   int index_ = 0;
   bool copies_output_ = false;
+  double weighing_bytes_ =
+      0;  // Temporaries for each element of the experts' output.
+  double delta_bytes_ = 0;  // The merged adapters' products, BA.
   std::set<std::pair<Value, Form>> saved_;
   SavedTensors out_;
 };

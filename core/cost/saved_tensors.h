@@ -9,8 +9,8 @@
 
 namespace meshplan::cost {
 
-// What each op of a block saves for its backward pass, and needs in it. Bytes are
-// those of one device, for each token of a micro-batch.
+// What each op of a block saves for its backward pass, and needs in it. Bytes
+// are those of one device, for each token of a micro-batch.
 
 struct SavedTensor {
   double bytes;
@@ -25,9 +25,18 @@ struct OpBackward {
   double gradients = 0;  // Elements of its trained weights.
 };
 
+// What is live at an op whose forward pass may hold more than the backward
+// does.
+struct ForwardPoint {
+  double bytes;
+  double logit_bytes = 0;  // Beside those.
+  double fixed_bytes = 0;  // Not for each token.
+};
+
 struct SavedTensors {
   std::vector<SavedTensor> tensors;
   std::vector<OpBackward> ops;
+  std::vector<ForwardPoint> forward;
   std::vector<double> value_bytes;  // Of each activation, saved or not.
   double fixed_bytes = 0;           // Not for each token.
 };

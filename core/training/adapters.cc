@@ -34,16 +34,22 @@ bool Names(std::string_view target, const Block& layer, const Op& op) {
          target == "up_proj" || target == "w1" || target == "w3";
 }
 
-bool TakesAdapter(const Op& op) {
+bool NamesFusedExperts(const Lora& lora) {
+  return std::ranges::count(lora.targets, "gate_up_proj") > 0;
+}
+
+// Experts that peft does not know as modules have to be named as parameters.
+bool TakesAdapter(const Lora& lora, const Op& op) {
   const auto* linear = op.As<model::Linear>();
   return linear != nullptr && !op.module.empty() &&
-         (linear->module || op.role == model::Role::kExperts);
+         (linear->module ||
+          (op.role == model::Role::kExperts && NamesFusedExperts(lora)));
 }
 
 }  // namespace
 
 bool IsAdapted(const Lora& lora, const Block& layer, const Op& op) {
-  return TakesAdapter(op) &&
+  return TakesAdapter(lora, op) &&
          (lora.targets.empty() ||
           std::ranges::any_of(lora.targets, [&](const std::string& target) {
             return Names(target, layer, op);
@@ -51,7 +57,6 @@ bool IsAdapted(const Lora& lora, const Block& layer, const Op& op) {
 }
 
 std::vector<model::Parameter> AdaptersOf(const Lora& lora, const Block& layer) {
-  const model::Dim rank(model::DimName::kOther, lora.rank);
   std::vector<model::Parameter> adapters;
   int last_op = -1;
   for (const model::Parameter& weight : layer.parameters) {
@@ -60,13 +65,20 @@ std::vector<model::Parameter> AdaptersOf(const Lora& lora, const Block& layer) {
     last_op = weight.op;
     const std::string_view name =
         weight.of_experts() ? weight.name : std::string_view(op.module);
+    // One adapter stands for those of `gate` and of `up`.
+    const bool doubled = weight.of_experts() &&
+                         name.ends_with("gate_up_proj") &&
+                         !NamesFusedExperts(lora);
+    const model::Dim rank(model::DimName::kOther,
+                          (doubled ? 2 : 1) * lora.rank);
     adapters.push_back({absl::StrCat(name, ".lora_A.weight"),
                         {rank, layer.FeaturesOf(op.inputs[0])},
                         weight.op});
     adapters.push_back({absl::StrCat(name, ".lora_B.weight"),
                         {layer.FeaturesOf(op.output), rank},
                         weight.op});
-    for (size_t i = adapters.size() - 2; weight.of_experts() && i < adapters.size(); ++i) {
+    for (size_t i = adapters.size() - 2;
+         weight.of_experts() && i < adapters.size(); ++i) {
       adapters[i].dims.insert(adapters[i].dims.begin(), weight.dims[0]);
     }
   }
@@ -77,8 +89,9 @@ bool IsQuantizable(const Block& layer, const model::Parameter& parameter,
                    bool with_experts) {
   const auto* linear = layer.ops[parameter.op].As<model::Linear>();
   return linear != nullptr &&
-         (parameter.of_experts() ? with_experts && parameter.dims.size() == 3
-                                 : linear->module && parameter.dims.size() == 2);
+         (parameter.of_experts()
+              ? with_experts && parameter.dims.size() == 3
+              : linear->module && parameter.dims.size() == 2);
 }
 
 void CheckTargets(const Lora& lora, const std::vector<Block>& layers,
@@ -86,7 +99,7 @@ void CheckTargets(const Lora& lora, const std::vector<Block>& layers,
   for (const std::string& target : lora.targets) {
     const auto has_it = [&](const Block& layer) {
       return std::ranges::any_of(layer.ops, [&](const Op& op) {
-        return TakesAdapter(op) && Names(target, layer, op);
+        return TakesAdapter(lora, op) && Names(target, layer, op);
       });
     };
     if (std::ranges::none_of(layers, has_it)) {

@@ -9,19 +9,22 @@
 
 namespace meshplan::training {
 
-// What LoRA does to the ops of a layer. Nothing outside the layers is adapted or
-// quantized.
+// What LoRA does to the ops of a layer. Nothing outside the layers is adapted
+// or quantized.
 
-// For a parameter of the model itself. A classifier's new head is trained beside the
-// adapters.
-inline bool IsTrained(const Training& training, const model::Parameter& parameter) {
+// For a parameter of the model itself. A classifier's new head is trained
+// beside the adapters.
+inline bool IsTrained(const Training& training,
+                      const model::Parameter& parameter) {
   return training.lora == nullptr ||
-         (!parameter.dims.empty() && parameter.dims[0].name() == model::DimName::kLabel);
+         (!parameter.dims.empty() &&
+          parameter.dims[0].name() == model::DimName::kLabel);
 }
 
-// As peft matches names. The experts' fused tensors also answer to the names of
-// the matrices in them.
-bool IsAdapted(const Lora& lora, const model::Block& layer, const model::Op& op);
+// As peft matches names. In some families the experts' fused tensors also
+// answer to the names of the matrices in them.
+bool IsAdapted(const Lora& lora, const model::Block& layer,
+               const model::Op& op);
 
 // The two matrices of each adapter, named as peft names them.
 std::vector<model::Parameter> AdaptersOf(const Lora& lora,

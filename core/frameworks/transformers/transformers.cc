@@ -45,8 +45,8 @@ constexpr training::FrameworkTraits kTraits = {
     .features = {Feature::kBf16Weights, Feature::kFusedLoss, Feature::kCompiled,
                  Feature::kOffloadOptimizer, Feature::kOffloadWeights},
     .precisions = {Precision::kBf16, Precision::kFp16, Precision::kFp8},
-    .optimizers = {OptimizerKind::kAdam, OptimizerKind::kAdam8Bit, OptimizerKind::kMuon,
-                   OptimizerKind::kShampoo},
+    .optimizers = {OptimizerKind::kAdam, OptimizerKind::kAdam8Bit,
+                   OptimizerKind::kMuon, OptimizerKind::kShampoo},
     .lora_base_bits = {4, 8, 16},
     .offloads_layers = true,
     .runs_transformers = true,
@@ -57,13 +57,15 @@ bool UsesFsdp(const Job& job) { return job.parallelism().zero_stage > 0; }
 
 // A frozen model is loaded in 16 bits.
 bool Loads16Bits(const Job& job) {
-  return job.training().has(Feature::kBf16Weights) || job.training().lora != nullptr;
+  return job.training().has(Feature::kBf16Weights) ||
+         job.training().lora != nullptr;
 }
 
 std::string_view SettingWithoutArguments(const Job& job) {
   const training::Training& training = job.training();
   if (training.precision == Precision::kFp8) return "fp8";
-  if (training.optimizer == OptimizerKind::kMuon || training.optimizer == OptimizerKind::kShampoo) {
+  if (training.optimizer == OptimizerKind::kMuon ||
+      training.optimizer == OptimizerKind::kShampoo) {
     return OptimizerOf(training.optimizer).name;
   }
   return job.parallelism().tp > 1 ? "the model's tp plan" : "";
@@ -73,12 +75,15 @@ void CheckStateSharding(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   const training::Training& training = job.training();
   if (!UsesFsdp(job)) {
-    if (p.cp > 1 || (p.tp > 1 && p.dp > 1) || training.has(Feature::kOffloadOptimizer)) {
+    if (p.cp > 1 || (p.tp > 1 && p.dp > 1) ||
+        training.has(Feature::kOffloadOptimizer)) {
       AddUnsupported(job, violations, "parallelism.zero_stage",
-                     "needs FSDP2 (ZeRO 2 or 3) for cp, for dp beside tp, and to offload state");
+                     "needs FSDP2 (ZeRO 2 or 3) for cp, for dp beside tp, and "
+                     "to offload state");
     }
   } else if (training.lora && training.lora->base_bits == 8) {
-    AddUnsupported(job, violations, "training.lora.base_bits", "cannot shard an 8-bit model");
+    AddUnsupported(job, violations, "training.lora.base_bits",
+                   "cannot shard an 8-bit model");
   }
 }
 
@@ -86,18 +91,22 @@ class Transformers final : public training::Framework {
  public:
   Transformers() : Framework(kTraits) {}
 
-  void Check(const Job& job, Choices choices, Violations& violations) const override {
+  void Check(const Job& job, Choices choices,
+             Violations& violations) const override {
     const training::Training& training = job.training();
     CheckTrainer(job, choices, violations);
-    if (choices == Choices::kTraining && training.has(Feature::kOffloadOptimizer) &&
+    if (choices == Choices::kTraining &&
+        training.has(Feature::kOffloadOptimizer) &&
         !training.has(Feature::kOffloadWeights)) {
-      AddUnsupported(job, violations, "training.offload_optimizer",
-                     "moves the weights to the host with it; set offload_weights too");
+      AddUnsupported(
+          job, violations, "training.offload_optimizer",
+          "moves the weights to the host with it; set offload_weights too");
     }
     if (choices == Choices::kDegrees && job.parallelism().cp > 1) {
-      training::RequireDivides("SEQUENCE_NOT_DIVISIBLE", "parallelism.cp", "2 x cp",
-                               2 * job.parallelism().cp, "the sequence length",
-                               training.sequence_length, violations);
+      training::RequireDivides("SEQUENCE_NOT_DIVISIBLE", "parallelism.cp",
+                               "2 x cp", 2 * job.parallelism().cp,
+                               "the sequence length", training.sequence_length,
+                               violations);
     }
     if (choices == Choices::kStateSharding) CheckStateSharding(job, violations);
   }
@@ -106,16 +115,19 @@ class Transformers final : public training::Framework {
   void AddDoubts(const Job& job, Violations& doubts) const override {
     if (job.parallelism().tp > 1) {
       doubts.Add("SCRIPT", "parallelism.tp",
-                 "under transformers, tp needs a script that loads the model with its tp plan");
+                 "under transformers, tp needs a script that loads the model "
+                 "with its tp plan");
     }
     if (job.parallelism().cp > 1) {
       doubts.Add("SCRIPT", "parallelism.cp",
-                 "under transformers, cp needs SDPA and batches without padding or packing");
+                 "under transformers, cp needs SDPA and batches without "
+                 "padding or packing");
     }
   }
 
   void AddCaveats(const Job& job, Violations& caveats) const override {
-    if (const std::string_view setting = SettingWithoutArguments(job); !setting.empty()) {
+    if (const std::string_view setting = SettingWithoutArguments(job);
+        !setting.empty()) {
       AddNoArguments(setting, caveats);
     }
   }
@@ -127,7 +139,9 @@ class Transformers final : public training::Framework {
   training::Kernels KernelsOf(const Job& job, Variant variant) const override {
     training::Kernels kernels = TrainerKernels(job, variant);
     kernels.autocast |= !UsesFsdp(job) && !Loads16Bits(job);
-    kernels.float32_adapters = !UsesFsdp(job);
+    // A compiled adapter casts its input again, and keeps no copy.
+    kernels.float32_adapters =
+        !UsesFsdp(job) && !job.training().has(Feature::kCompiled);
     return kernels;
   }
 
@@ -136,19 +150,26 @@ class Transformers final : public training::Framework {
     const training::Training& training = job.training();
     const bool sharded = UsesFsdp(job);
     const bool old = !training.release_named && variant != Variant::kLeanest;
-    // peft keeps adapters in float32, and accelerate casts FSDP's shards up if the
-    // Trainer's mixed precision is on.
-    const bool cast_up = training.lora || (sharded && old && variant == Variant::kCostliest);
-    const double bytes = training.has(Feature::kBf16Weights) && !cast_up ? 2 : 4;
-    const training::StateKind state = {bytes, sharded, training.has(Feature::kOffloadOptimizer)};
+    // peft keeps adapters in float32, and accelerate casts FSDP's shards up if
+    // the Trainer's mixed precision is on.
+    const bool cast_up =
+        training.lora || (sharded && old && variant == Variant::kCostliest);
+    const double bytes =
+        training.has(Feature::kBf16Weights) && !cast_up ? 2 : 4;
+    const training::StateKind state = {
+        bytes, sharded, training.has(Feature::kOffloadOptimizer)};
+    // Before version 5, Adam made the root of all second moments at once. Runs
+    // have shown that only with 16-bit weights, so only there is it taken for
+    // typical.
+    const bool foreach = old && training.optimizer == OptimizerKind::kAdam &&
+                         (variant == Variant::kCostliest || bytes == 2);
     training::Runtime runtime = {
         .weights = state,
         .gradients = state,
         .moments = state,
         // DDP's buckets are a second copy of the gradients.
         .buffer_bytes_per_parameter = !sharded && p.dp > 1 ? bytes : 0,
-        // Before version 5, Adam made the root of all second moments at once.
-        .step_bytes = old && training.optimizer == OptimizerKind::kAdam ? bytes : 0,
+        .step_bytes = foreach ? bytes : 0,
         .recomputes_reentrantly = old,
         .workspace_bytes = WorkspaceBytes(job),
         .gathers_per_micro_batch = sharded ? p.zero_stage - 1 : 0,
@@ -157,50 +178,61 @@ class Transformers final : public training::Framework {
     if (sharded) {
       // accelerate sums in 16 bits and gives the head a unit of its own. Other
       // trainers do neither, and so hold more.
-      runtime.units = {.ends = training::Units::Ends::kRoot,
-                       .reduced_bytes = training.has(Feature::kBf16Weights) ? 2.0 : 4,
-                       .reshards = p.zero_stage == 3,
-                       .pads_rows = true,
-                       .retains_inputs = old && training.lora != nullptr};
+      runtime.units = {
+          .ends = training::Units::Ends::kRoot,
+          .reduced_bytes = training.has(Feature::kBf16Weights) ? 2.0 : 4,
+          .reshards = p.zero_stage == 3,
+          .pads_rows = true,
+          .retains_inputs = old && training.lora != nullptr};
     }
     return runtime;
   }
 
-  bool Varies(const Job& job) const override { return !job.training().release_named; }
+  bool Varies(const Job& job) const override {
+    return !job.training().release_named;
+  }
 
   std::string_view UnbackedSetting(const Job& job) const override {
     const Parallelism& p = job.parallelism();
     if (p.cp > 1) return "cp under transformers";
-    if (job.training().precision == Precision::kFp8) return "fp8 under transformers";
+    if (job.training().precision == Precision::kFp8)
+      return "fp8 under transformers";
     if (UsesFsdp(job)) return "";
-    return !Loads16Bits(job) ? "float32 weights under autocast" : p.dp > 1 ? "DDP" : "";
+    return !Loads16Bits(job) ? "float32 weights under autocast"
+           : p.dp > 1        ? "DDP"
+                             : "";
   }
 
   training::Launch LaunchOf(const Job& job) const override {
     if (!SettingWithoutArguments(job).empty()) return {};
     const Parallelism& p = job.parallelism();
     const training::Training& training = job.training();
-    // bitsandbytes' optimizers do not take FSDP2's tensors. With mixed precision,
-    // accelerate would cast the shards up to float32.
+    // bitsandbytes' optimizers do not take FSDP2's tensors. With mixed
+    // precision, accelerate would cast the shards up to float32.
     training::Launch launch = TrainerLaunch(
-        job, Loads16Bits(job), /*mixed_precision=*/!training.has(Feature::kBf16Weights),
+        job, Loads16Bits(job),
+        /*mixed_precision=*/!training.has(Feature::kBf16Weights),
         training.optimizer == OptimizerKind::kAdam ? "adamw_torch_fused"
         : UsesFsdp(job)                            ? "adamw_torch_8bit"
                                                    : "adamw_bnb_8bit");
     if (!UsesFsdp(job)) return launch;
     Arguments out(launch.arguments);
-    out.Add("--fsdp", "true", "--fsdp_config",
-            absl::StrCat(R"({"version":2,"reshard_after_forward":)", p.zero_stage == 3 ? "true" : "false",
-                         R"(,"cpu_offload":)",
-                         training.has(Feature::kOffloadOptimizer) ? "true" : "false", "}"));
-    // Otherwise each device keeps all gradients whole until the last micro-batch.
+    out.Add(
+        "--fsdp", "true", "--fsdp_config",
+        absl::StrCat(
+            R"({"version":2,"reshard_after_forward":)",
+            p.zero_stage == 3 ? "true" : "false", R"(,"cpu_offload":)",
+            training.has(Feature::kOffloadOptimizer) ? "true" : "false", "}"));
+    // Otherwise each device keeps all gradients whole until the last
+    // micro-batch.
     out.AddIf(job.micro_batches() > 1, "--accelerator_config",
               R"({"gradient_accumulation_kwargs":{"sync_each_batch":true}})");
     if (p.dp_replicate * p.cp > 1) {
-      launch.environment = {"ACCELERATE_USE_PARALLELISM_CONFIG=true",
-                            absl::StrCat("PARALLELISM_CONFIG_DP_REPLICATE_SIZE=", p.dp_replicate),
-                            absl::StrCat("PARALLELISM_CONFIG_DP_SHARD_SIZE=", job.dp_shard()),
-                            absl::StrCat("PARALLELISM_CONFIG_CP_SIZE=", p.cp)};
+      launch.environment = {
+          "ACCELERATE_USE_PARALLELISM_CONFIG=true",
+          absl::StrCat("PARALLELISM_CONFIG_DP_REPLICATE_SIZE=", p.dp_replicate),
+          absl::StrCat("PARALLELISM_CONFIG_DP_SHARD_SIZE=", job.dp_shard()),
+          absl::StrCat("PARALLELISM_CONFIG_CP_SIZE=", p.cp)};
     }
     return launch;
   }
@@ -208,8 +240,10 @@ class Transformers final : public training::Framework {
   // FSDP saves its optimizer's state by name, and DDP by number.
   void CheckResume(const Job& saved, const Job& next, Choices choices,
                    Violations& violations) const override {
-    if (choices == Choices::kStateSharding && UsesFsdp(saved) != UsesFsdp(next)) {
-      violations.Add("CHECKPOINT", "parallelism.zero_stage", "the checkpoint was written with",
+    if (choices == Choices::kStateSharding &&
+        UsesFsdp(saved) != UsesFsdp(next)) {
+      violations.Add("CHECKPOINT", "parallelism.zero_stage",
+                     "the checkpoint was written with",
                      UsesFsdp(saved) ? "" : "out", " FSDP");
     }
   }

@@ -27,7 +27,8 @@ constexpr DeepseekExperts kV3Experts = {.experts = 256,
                                         .width = 2048,
                                         .scale = 2.5,
                                         .groups = 8,
-                                        .chosen_groups = 4};
+                                        .chosen_groups = 4,
+                                        .modules = true};
 constexpr int64_t kV3Width = 18432;
 
 RoutedMlp ReadV2Experts(ConfigReader& config, bool bias) {
@@ -39,6 +40,7 @@ RoutedMlp ReadV2Experts(ConfigReader& config, bool bias) {
                    .glu = {ReadActivation(config)},
                    .experts_first = true};
   mlp.router.float32 = true;
+  mlp.experts.module = true;
   Dispatch& dispatch = mlp.dispatch;
   dispatch.normalized = false;  // transformers passes over `norm_topk_prob`.
   dispatch.scale = config.Number("routed_scaling_factor", 1);

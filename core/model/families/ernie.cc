@@ -26,6 +26,7 @@ Value Experts(ConfigReader& config, BlockBuilder layer, Value x, bool bias) {
       config.Size("moe_intermediate_size", 1536),
       {ReadActivation(config)}};
   experts.router.float32 = true;
+  experts.experts.module = true;
   experts.dispatch.balancing_bias = true;
   BlockBuilder mlp = layer.In("mlp");
   const Value logits = experts.Route(mlp, x);

@@ -74,7 +74,7 @@ Architecture Glm4(ConfigReader& config) {
 
 Architecture Glm4Moe(ConfigReader& config) {
   constexpr DeepseekExperts kExperts = {
-      .experts = 128, .per_token = 8, .width = 1408};
+      .experts = 128, .per_token = 8, .width = 1408, .modules = true};
   Decoder decoder(
       config,
       {.vocab = 151552, .hidden = 4096, .layers = 46, .positions = 131072});
@@ -93,8 +93,11 @@ Architecture Glm4Moe(ConfigReader& config) {
 }
 
 Architecture Glm4MoeLite(ConfigReader& config) {
-  constexpr DeepseekExperts kExperts = {
-      .experts = 64, .per_token = 4, .width = 1536, .scale = 1.8};
+  constexpr DeepseekExperts kExperts = {.experts = 64,
+                                        .per_token = 4,
+                                        .width = 1536,
+                                        .scale = 1.8,
+                                        .modules = true};
   Decoder decoder(
       config,
       {.vocab = 154880, .hidden = 2048, .layers = 47, .positions = 202752});
@@ -114,8 +117,11 @@ Architecture Glm4MoeLite(ConfigReader& config) {
 }
 
 Architecture GlmMoeDsa(ConfigReader& config) {
-  constexpr DeepseekExperts kExperts = {
-      .experts = 256, .per_token = 8, .width = 2048, .scale = 2.5};
+  constexpr DeepseekExperts kExperts = {.experts = 256,
+                                        .per_token = 8,
+                                        .width = 2048,
+                                        .scale = 2.5,
+                                        .modules = true};
   Decoder decoder(
       config,
       {.vocab = 154880, .hidden = 6144, .layers = 78, .positions = 202752});

@@ -76,6 +76,7 @@ Architecture MinimaxM2(ConfigReader& config) {
                        config.Size("intermediate_size", 1536),
                        {ReadActivation(config)}};
   experts.dispatch.jitter = config.Number("router_jitter_noise", 0);
+  experts.experts.module = true;
   decoder.Layers(wire.Around(attention, experts));
   return std::move(decoder).Finish(wire.norm);
 }

@@ -177,6 +177,7 @@ Architecture Mixtral(ConfigReader& config) {
       config.Size("intermediate_size", kWidth),
       {ReadActivation(config)}};
   experts.dispatch.jitter = config.Number("router_jitter_noise", 0);
+  experts.experts.module = true;
   decoder.Layers(wire.Around(attention, experts));
   return std::move(decoder).Finish(wire.norm);
 }

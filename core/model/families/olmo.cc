@@ -129,6 +129,7 @@ Architecture Olmoe(ConfigReader& config) {
       ReadDispatch(config, {"num_local_experts", "num_experts"}, 64, 8),
       config.Size("intermediate_size", 2048),
       {ReadActivation(config)}};
+  experts.experts.module = true;
   experts.dispatch.normalized = config.Switch("norm_topk_prob");
   experts.dispatch.balancing_loss = config.Number("router_aux_loss_coef", 0.01);
   decoder.Layers(wire.Around(attention, experts));

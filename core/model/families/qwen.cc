@@ -89,6 +89,7 @@ struct SparseMlps {
         {ReadActivation(config)}};
     mlp.dispatch.normalized =
         !normalized || config.Switch("norm_topk_prob", *normalized);
+    mlp.experts.module = modules;
     mlp.experts_first = shared_width == 0;
     if (shared_width == 0) return mlp;
     const GatedMlp shared = {config.Size("shared_expert_intermediate_size",
@@ -110,6 +111,7 @@ struct SparseMlps {
   int64_t shared_width = 0;             // 0: no shared expert.
   std::optional<bool> normalized = {};  // None: always, whatever the config.
   ConfigReader::Key count_key = "num_experts";
+  bool modules = false;  // See RoutedMlp::experts.
 };
 
 Architecture Sparse(ConfigReader& config, Decoder decoder, const Norm& norm,
@@ -257,7 +259,8 @@ Architecture Qwen3Moe(ConfigReader& config) {
                  .width = 768,
                  .dense_width = 6144,
                  .normalized = false,
-                 .count_key = {"num_local_experts", "num_experts"}},
+                 .count_key = {"num_local_experts", "num_experts"},
+                 .modules = true},
                 windows);
 }
 
@@ -301,7 +304,8 @@ Architecture Qwen3Next(ConfigReader& config) {
        .width = 512,
        .dense_width = 5632,
        .shared_width = 512,
-       .normalized = true});
+       .normalized = true,
+       .modules = true});
 }
 
 Architecture Qwen35Text(ConfigReader& config) {

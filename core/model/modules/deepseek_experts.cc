@@ -30,6 +30,7 @@ RoutedMlp DeepseekExperts::Read(ConfigReader& config, const Keys& keys) const {
                    .glu = {ReadActivation(config, keys.activation, activation)},
                    .experts_first = true};
   mlp.router.float32 = true;
+  mlp.experts.module = modules;
   Dispatch& dispatch = mlp.dispatch;
   dispatch.score = Dispatch::Score::kSigmoid;
   dispatch.balancing_bias = true;

@@ -41,7 +41,8 @@ struct DeepseekExperts {
   double scale = 1;
   int64_t groups = 1;
   int64_t chosen_groups = 1;
-  int64_t shared = 1;  // 0: the family has no such key.
+  int64_t shared = 1;    // 0: the family has no such key.
+  bool modules = false;  // See RoutedMlp::experts.
 
   const char* activation = "silu";
 };

@@ -43,6 +43,8 @@ struct RoutedMlp {
   Glu glu;
   Form form = Form::kGated;
   Linear router = {.module = false};
+  // They count as modules in the families for which peft still knows them by
+  // the names that they had as such, before transformers 5.
   Linear experts = {.module = false};
   Sublayer shared = {};
   const char* module = "mlp";
