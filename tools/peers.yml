@@ -11,3 +11,4 @@ dependencies:
   - protobuf
   - pytest
   - transformers=5.17
+  - peft=0.18
