@@ -21,8 +21,8 @@ int main(int argc, char** argv) {
   const int64_t ranks = std::stoll(argv[1]);
   using buffers::Strategy;
   for (const auto& [description, strategy] :
-       {std::pair<buffers::BuffersDescription, buffers::Strategy>{{sizes, ranks},
-                                                          buffers::Strategy::kShampoo},
+       {std::pair<buffers::BuffersDescription, buffers::Strategy>{
+            {sizes, ranks}, buffers::Strategy::kShampoo},
         {{sizes, ranks, 64, costs}, buffers::Strategy::kBalanced},
         {{sizes, ranks, 64, {}, previous}, buffers::Strategy::kBalanced}}) {
     std::vector<double> times(5);

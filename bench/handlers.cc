@@ -7,8 +7,8 @@
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
-#include "formats/json.h"
 #include "client/in_process.h"
+#include "formats/json.h"
 #include "proto/api.h"
 
 int main(int argc, char** argv) {

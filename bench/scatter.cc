@@ -36,17 +36,19 @@ struct Array {
 void Run(const std::vector<std::string>& arguments) {
   const Array operand(arguments[1] + "/operand.npy");
   const Array source(arguments[1] + "/source.npy");
-  scatter::ScatterDescription description = {operand.type,
-                                    source.type,
-                                    ParseIntegers(arguments[2]).value(),
-                                    ParseIntegers(arguments[3]).value(),
-                                    {},
-                                    scatter::Select::kMaxOrNan};
+  scatter::ScatterDescription description = {
+      operand.type,
+      source.type,
+      ParseIntegers(arguments[2]).value(),
+      ParseIntegers(arguments[3]).value(),
+      {},
+      scatter::Select::kMaxOrNan};
   const std::vector<int64_t> padding = ParseIntegers(arguments[4]).value();
   for (int64_t pad : padding) description.padding.push_back({pad, pad});
   const int threads = std::stoi(arguments[5]);
   if (arguments[6] == "avx2") hwy::DisableTargets(HWY_AVX3);
-  const scatter::ScatterProblem problem = scatter::ScatterProblem::Create(description).value();
+  const scatter::ScatterProblem problem =
+      scatter::ScatterProblem::Create(description).value();
   const size_t size = operand.bytes.size();
   const auto result = hwy::AllocateAligned<char>(size);
   const auto copy = [&] {
@@ -62,7 +64,7 @@ void Run(const std::vector<std::string>& arguments) {
   const auto [copy_ms, kernel_ms] = Race(31, copy, [&] {
     Budget budget;
     CHECK_OK(scatter::SelectAndScatter(problem, operand.bytes, source.bytes,
-                              {result.get(), size}, threads, budget));
+                                       {result.get(), size}, threads, budget));
   });
   const auto file = AtomicFile::Create(arguments[1] + "/result.bin").value();
   CHECK_OK(file->Write(0, {result.get(), size}));

@@ -10,7 +10,8 @@ namespace {
 
 class InProcess final : public Client {
  public:
-  InProcess(const Limits& limits, const hardware::Catalog& catalog) : limits_(limits), catalog_(catalog) {}
+  InProcess(const Limits& limits, const hardware::Catalog& catalog)
+      : limits_(limits), catalog_(catalog) {}
 
   absl::Status StreamScatter(const v1::SelectAndScatterRequest& header,
                              std::string_view operand, std::string_view source,
@@ -57,7 +58,8 @@ class InProcess final : public Client {
 
 }  // namespace
 
-std::unique_ptr<Client> InProcessClient(const Limits& limits, const hardware::Catalog& catalog) {
+std::unique_ptr<Client> InProcessClient(const Limits& limits,
+                                        const hardware::Catalog& catalog) {
   return std::make_unique<InProcess>(limits, catalog);
 }
 

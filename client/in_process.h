@@ -10,7 +10,8 @@
 namespace meshplan {
 
 // Runs the server's handlers on the caller's thread. `catalog` must outlive it.
-std::unique_ptr<Client> InProcessClient(const Limits& limits = {},
+std::unique_ptr<Client> InProcessClient(
+    const Limits& limits = {},
     const hardware::Catalog& catalog = hardware::Catalog::BuiltIn());
 
 }  // namespace meshplan

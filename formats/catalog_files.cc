@@ -11,10 +11,12 @@
 namespace meshplan {
 
 absl::Status ReadCatalogFiles(std::span<const std::string> accelerators,
-                              const std::string& calibration, hardware::Catalog& catalog) {
+                              const std::string& calibration,
+                              hardware::Catalog& catalog) {
   for (const std::string& path : accelerators) {
     MP_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
-    if (const absl::Status status = catalog.AddAccelerator(text); !status.ok()) return InFile(path, status);
+    if (const absl::Status status = catalog.AddAccelerator(text); !status.ok())
+      return InFile(path, status);
   }
   if (calibration.empty()) return absl::OkStatus();
   MP_ASSIGN_OR_RETURN(const std::string text, ReadText(calibration));

@@ -11,7 +11,8 @@ namespace meshplan {
 
 // Adds an operator's files to `catalog`. An empty `calibration` keeps its own.
 absl::Status ReadCatalogFiles(std::span<const std::string> accelerators,
-                              const std::string& calibration, hardware::Catalog& catalog);
+                              const std::string& calibration,
+                              hardware::Catalog& catalog);
 
 }  // namespace meshplan
 

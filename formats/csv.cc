@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<CsvRow>> ParseCsv(std::string_view text) {
   CsvRow row = {line, {""}};
   const auto end_row = [&] {
     for (std::string& cell : row.cells) absl::StripAsciiWhitespace(&cell);
-    if (!std::ranges::all_of(row.cells, &std::string::empty)) rows.push_back(std::move(row));
+    if (!std::ranges::all_of(row.cells, &std::string::empty))
+      rows.push_back(std::move(row));
     row = {line, {""}};
   };
   bool quoted = false;
@@ -32,7 +33,9 @@ absl::StatusOr<std::vector<CsvRow>> ParseCsv(std::string_view text) {
     line += ends_line;
     if (c == '"' && quoted && next == '"') {
       row.cells.back() += text[++i];
-    } else if (c == '"' && (quoted || absl::StripAsciiWhitespace(row.cells.back()).empty())) {
+    } else if (c == '"' &&
+               (quoted ||
+                absl::StripAsciiWhitespace(row.cells.back()).empty())) {
       quoted = !quoted;
     } else if (c == ',' && !quoted) {
       row.cells.emplace_back();
@@ -42,7 +45,8 @@ absl::StatusOr<std::vector<CsvRow>> ParseCsv(std::string_view text) {
       row.cells.back() += c;
     }
   }
-  if (quoted) return InvalidArgument("line ", row.line, ": a quote is not closed");
+  if (quoted)
+    return InvalidArgument("line ", row.line, ": a quote is not closed");
   end_row();
   return rows;
 }

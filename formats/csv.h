@@ -15,8 +15,8 @@ struct CsvRow {
   std::vector<std::string> cells;  // Without the spaces around them.
 };
 
-// As RFC 4180 has it, with any line ends. Rows whose cells are all empty are left
-// out.
+// As RFC 4180 has it, with any line ends. Rows whose cells are all empty are
+// left out.
 absl::StatusOr<std::vector<CsvRow>> ParseCsv(std::string_view text);
 
 }  // namespace meshplan

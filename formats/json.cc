@@ -4,11 +4,11 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/ascii.h"
-#include "proto/api.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/json/json.h"
+#include "proto/api.h"
 
 namespace meshplan {
 namespace {

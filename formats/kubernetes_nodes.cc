@@ -7,11 +7,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "formats/node_labels.h"
 #include "core/base/json.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/base/violations.h"
+#include "formats/node_labels.h"
 
 namespace meshplan {
 namespace {

@@ -20,9 +20,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "formats/files.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "formats/files.h"
 
 namespace meshplan {
 namespace {

@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
-#include "formats/files.h"
 #include "core/base/json.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "formats/files.h"
 
 namespace meshplan {
 namespace {

@@ -9,9 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "formats/hostlist.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "formats/hostlist.h"
 
 namespace meshplan {
 namespace {

@@ -9,10 +9,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "formats/slurm_records.h"
-#include "formats/slurm_yaml.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "formats/slurm_records.h"
+#include "formats/slurm_yaml.h"
 
 namespace meshplan {
 namespace {

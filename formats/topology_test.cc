@@ -1,9 +1,9 @@
 #include "absl/strings/str_join.h"
+#include "core/testing/testing.h"
 #include "formats/hostlist.h"
 #include "formats/kubernetes_nodes.h"
 #include "formats/slurm_nodes.h"
 #include "formats/slurm_topology.h"
-#include "core/testing/testing.h"
 
 namespace meshplan {
 namespace {

@@ -34,7 +34,9 @@ const MethodDescriptor* MethodTaking(
 }
 
 bool IsInputOfPlan(const google::protobuf::FieldDescriptor& field) {
-  return field.file()->FindMessageTypeByName("EstimateJobRequest")->FindFieldByName(field.name()) != nullptr;
+  return field.file()
+             ->FindMessageTypeByName("EstimateJobRequest")
+             ->FindFieldByName(field.name()) != nullptr;
 }
 
 std::string PathOf(const MethodDescriptor& method) {

@@ -15,8 +15,8 @@ std::span<const google::protobuf::MethodDescriptor* const> ApiMethods();
 const google::protobuf::MethodDescriptor* MethodTaking(
     const google::protobuf::Descriptor* request);
 
-// For a field of Plan. Its inputs are what EstimateJob takes; all else in it was
-// computed.
+// For a field of Plan. Its inputs are what EstimateJob takes; all else in it
+// was computed.
 bool IsInputOfPlan(const google::protobuf::FieldDescriptor& field);
 
 // "/meshplan.v1.LayoutService/ListGroups"

@@ -119,13 +119,17 @@ std::variant<ServerOptions, int> ParseServerFlags(int argc, char** argv) {
   std::vector<std::string> accelerators;
   std::string calibration;
   app.option_defaults()->group("Hardware");
-  app.add_option("--accelerator-file", accelerators, "The profile of a further device; may be repeated")
+  app.add_option("--accelerator-file", accelerators,
+                 "The profile of a further device; may be repeated")
       ->default_str("");
-  app.add_option("--calibration", calibration, "A file from `meshplan calibrate`; default: the built-in one");
+  app.add_option("--calibration", calibration,
+                 "A file from `meshplan calibrate`; default: the built-in one");
   try {
     app.parse(argc, argv);
     auto catalog = std::make_shared<hardware::Catalog>();
-    if (const absl::Status status = ReadCatalogFiles(accelerators, calibration, *catalog); !status.ok()) {
+    if (const absl::Status status =
+            ReadCatalogFiles(accelerators, calibration, *catalog);
+        !status.ok()) {
       throw CLI::ValidationError(std::string(status.message()));
     }
     options.catalog = std::move(catalog);

@@ -24,7 +24,8 @@ struct ServerOptions {
   bool allow_plaintext = false;
   bool no_compute = false;
   bool no_reflection = false;
-  std::shared_ptr<const hardware::Catalog> catalog = std::make_shared<hardware::Catalog>();
+  std::shared_ptr<const hardware::Catalog> catalog =
+      std::make_shared<hardware::Catalog>();
   TlsFiles tls;
   double tls_reload_seconds = 10;
 

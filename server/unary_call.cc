@@ -26,8 +26,8 @@ struct UnaryCall {
     google::protobuf::Message& answer =
         *method.response_prototype().New(&arena);
     MP_RETURN_IF_ERROR(dispatcher.Parse(request, budget, parsed));
-    MP_RETURN_IF_ERROR(
-        method.Run(parsed, *dispatcher.options().catalog, budget, dispatcher.options().threads, answer));
+    MP_RETURN_IF_ERROR(method.Run(parsed, *dispatcher.options().catalog, budget,
+                                  dispatcher.options().threads, answer));
     const size_t length = answer.ByteSizeLong();
     MP_RETURN_IF_ERROR(budget.Reserve(length, 1));
     const grpc::Slice bytes(length);

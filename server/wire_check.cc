@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
-#include "proto/api.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "proto/api.h"
 
 namespace meshplan {
 namespace {

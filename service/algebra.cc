@@ -15,7 +15,8 @@ namespace {
 // more keeps a default page near a thousand layouts and a few milliseconds.
 constexpr int64_t kLayoutWeight = 3900;
 
-void WriteTensorLayout(const std::string& name, const algebra::ModelLayout::Entry& entry,
+void WriteTensorLayout(const std::string& name,
+                       const algebra::ModelLayout::Entry& entry,
                        v1::TensorLayout& out) {
   out.set_name(name);
   Fill(out.mutable_dim_names(), entry.dim_names);
@@ -48,8 +49,9 @@ absl::Status ListLayouts(const v1::ListLayoutsRequest& request, Call& call,
     MP_ASSIGN_OR_RETURN(query.devices,
                         ReadMesh(request.mesh(), "", call.budget));
   }
-  MP_ASSIGN_OR_RETURN(const algebra::LayoutSpace space,
-                      algebra::LayoutSpace::Create(std::move(query), call.budget));
+  MP_ASSIGN_OR_RETURN(
+      const algebra::LayoutSpace space,
+      algebra::LayoutSpace::Create(std::move(query), call.budget));
   response.set_total_count(space.count());
   // A layout repeats the request's mesh and names, and its axes again in the
   // spec.
@@ -80,10 +82,10 @@ absl::Status ReshapeLayout(const v1::ReshapeLayoutRequest& request, Call& call,
                            v1::ReshapeLayoutResponse& response) {
   MP_ASSIGN_OR_RETURN(const Layout layout,
                       ReadLayout(request.layout(), "layout.", call.budget));
-  MP_ASSIGN_OR_RETURN(
-      const auto result,
-      algebra::Reshape(layout, ToVector(request.shape()), ToVector(request.dim_names()),
-              call.budget, request.allow_strided()));
+  MP_ASSIGN_OR_RETURN(const auto result,
+                      algebra::Reshape(layout, ToVector(request.shape()),
+                                       ToVector(request.dim_names()),
+                                       call.budget, request.allow_strided()));
   if (const auto* obstacle = std::get_if<algebra::ReshapeObstacle>(&result)) {
     response.set_blocking_dim(obstacle->dim);
     response.set_reason(obstacle->reason);

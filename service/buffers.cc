@@ -29,13 +29,13 @@ class Assignment {
     const bool plain = costs.empty() && request.previous_ranks().empty() &&
                        request.capacities().empty();
     const buffers::Strategy by_default = plain || request.sub_group_count() > 0
-                                    ? buffers::Strategy::kShampooByCost
-                                    : buffers::Strategy::kBalanced;
-    MP_ASSIGN_OR_RETURN(
-        const buffers::Strategy strategy,
-        ReadEnum("strategy", request.strategy(),
-                 {by_default, buffers::Strategy::kShampoo, buffers::Strategy::kBalanced,
-                  buffers::Strategy::kShampooByCost}));
+                                             ? buffers::Strategy::kShampooByCost
+                                             : buffers::Strategy::kBalanced;
+    MP_ASSIGN_OR_RETURN(const buffers::Strategy strategy,
+                        ReadEnum("strategy", request.strategy(),
+                                 {by_default, buffers::Strategy::kShampoo,
+                                  buffers::Strategy::kBalanced,
+                                  buffers::Strategy::kShampooByCost}));
     MP_ASSIGN_OR_RETURN(buffers::BufferProblem problem,
                         buffers::BufferProblem::Create(description, budget));
     MP_ASSIGN_OR_RETURN(buffers::Distribution plan,
@@ -103,16 +103,17 @@ class Assignment {
 
 // `options` has the defaults.
 absl::StatusOr<buffers::Partition> ReadPartition(
-    const v1::PartitionTensorsRequest& request, buffers::PartitionOptions options,
-    Budget& budget) {
+    const v1::PartitionTensorsRequest& request,
+    buffers::PartitionOptions options, Budget& budget) {
   options.max_dim = request.max_dim();
   options.keep_untrained = request.keep_untrained();
   if (request.target_rank() != 0) options.target_rank = request.target_rank();
   MP_ASSIGN_OR_RETURN(
       options.merge,
       ReadEnum("merge", request.merge(),
-               {buffers::Merge::kRightToLeft, buffers::Merge::kLeftToRight, buffers::Merge::kRightToLeft,
-                buffers::Merge::kNone, buffers::Merge::kKeepShape}));
+               {buffers::Merge::kRightToLeft, buffers::Merge::kLeftToRight,
+                buffers::Merge::kRightToLeft, buffers::Merge::kNone,
+                buffers::Merge::kKeepShape}));
   if (!request.communication_dtype().empty()) {
     const absl::StatusOr<DType> dtype =
         DType::Parse(request.communication_dtype());
@@ -121,7 +122,8 @@ absl::StatusOr<buffers::Partition> ReadPartition(
     }
     options.communication_dtype = *dtype;
   }
-  return buffers::Partition::Create(ReadTensors(request.tensors()), options, budget);
+  return buffers::Partition::Create(ReadTensors(request.tensors()), options,
+                                    budget);
 }
 
 // None if only bytes count.
@@ -132,7 +134,7 @@ absl::StatusOr<std::optional<buffers::CostModel>> ReadCostModel(
   if (request.cost() == v1::COST_POLYNOMIAL ||
       (request.cost() == v1::COST_UNSPECIFIED && has_terms)) {
     return buffers::CostModel::Create(ToSpan(request.cost_coefficients()),
-                             request.min_cost());
+                                      request.min_cost());
   }
   if (has_terms) {
     return InvalidArgument(
@@ -151,8 +153,9 @@ int64_t EntryBytes(const v1::PartitionTensorsRequest& request,
          BoxBytes(partition.tensors()[tensor].merged_shape);
 }
 
-void WriteBlock(const v1::PartitionTensorsRequest& request, const buffers::Block& block,
-                int64_t buffer_offset, v1::Block& out) {
+void WriteBlock(const v1::PartitionTensorsRequest& request,
+                const buffers::Block& block, int64_t buffer_offset,
+                v1::Block& out) {
   out.set_tensor(request.tensors(block.tensor).name());
   WriteBox(block.box, out);
   out.set_bytes(block.bytes);
@@ -230,10 +233,11 @@ absl::Status AssignBlocks(const v1::AssignBlocksRequest& request, Call& call,
   const bool whole = request.distribution().sub_group_count() != 0;
   MP_ASSIGN_OR_RETURN(
       const buffers::Partition partition,
-      ReadPartition(request.partition(),
-                    whole ? buffers::PartitionOptions{.whole = true}
-                          : buffers::PartitionOptions{.communication_dtype = DType()},
-                    call.budget));
+      ReadPartition(
+          request.partition(),
+          whole ? buffers::PartitionOptions{.whole = true}
+                : buffers::PartitionOptions{.communication_dtype = DType()},
+          call.budget));
   const int64_t count = partition.block_count();
   MP_RETURN_IF_ERROR(call.budget.limits().list_length.Check("blocks", count));
   MP_RETURN_IF_ERROR(

@@ -38,7 +38,8 @@ constexpr Limit kPlanDevices = {"fixed: a plan must fit on one page",
 constexpr Limit kLoraTargets = {"fixed: no layer has so many", 256, ""};
 constexpr Limit kPlacedDevices = {kPlanDevices.flag, int64_t{1} << 18, ""};
 
-absl::StatusOr<hardware::Cluster> ReadCluster(const v1::Cluster& cluster, const hardware::Catalog& catalog) {
+absl::StatusOr<hardware::Cluster> ReadCluster(
+    const v1::Cluster& cluster, const hardware::Catalog& catalog) {
   MP_ASSIGN_OR_RETURN(const hardware::Accelerator* profile,
                       catalog.Find(cluster.accelerator()));
   hardware::Cluster read(*profile, catalog.calibration(), cluster.node_count());
@@ -64,12 +65,16 @@ absl::StatusOr<hardware::Cluster> ReadCluster(const v1::Cluster& cluster, const 
   return read;
 }
 
-absl::StatusOr<std::shared_ptr<const training::Lora>> ReadLora(const v1::Lora& lora) {
-  MP_RETURN_IF_ERROR(kLoraTargets.Check("training.lora.targets", lora.targets_size()));
-  training::Lora read = {lora.rank(), {}, lora.has_base_bits() ? lora.base_bits() : 16};
+absl::StatusOr<std::shared_ptr<const training::Lora>> ReadLora(
+    const v1::Lora& lora) {
+  MP_RETURN_IF_ERROR(
+      kLoraTargets.Check("training.lora.targets", lora.targets_size()));
+  training::Lora read = {
+      lora.rank(), {}, lora.has_base_bits() ? lora.base_bits() : 16};
   bool all = false;
   for (const std::string& target : lora.targets()) {
-    MP_RETURN_IF_ERROR(kLoraTargets.Check("bytes of a name in training.lora.targets", target.size()));
+    MP_RETURN_IF_ERROR(kLoraTargets.Check(
+        "bytes of a name in training.lora.targets", target.size()));
     read.targets.emplace_back(absl::StripAsciiWhitespace(target));
     all |= absl::EqualsIgnoreCase(read.targets.back(), "all-linear") ||
            absl::EqualsIgnoreCase(read.targets.back(), "all_linear");
@@ -97,16 +102,20 @@ absl::StatusOr<training::Training> ReadTraining(const v1::Training& training) {
       ReadEnum("training.attention", training.attention(),
                {AttentionKernel::kFused, AttentionKernel::kFused,
                 AttentionKernel::kMaterialized}));
-  MP_ASSIGN_OR_RETURN(read.precision,
-                      ReadEnum("training.precision", training.precision(),
-                               {Precision::kBf16, Precision::kBf16, Precision::kFp16, Precision::kFp8,
-                                Precision::kMxfp8, Precision::kNvfp4}));
+  MP_ASSIGN_OR_RETURN(
+      read.precision,
+      ReadEnum("training.precision", training.precision(),
+               {Precision::kBf16, Precision::kBf16, Precision::kFp16,
+                Precision::kFp8, Precision::kMxfp8, Precision::kNvfp4}));
   MP_ASSIGN_OR_RETURN(read.optimizer,
                       ReadEnum("training.optimizer", training.optimizer(),
-                               {OptimizerKind::kAdam, OptimizerKind::kAdam, OptimizerKind::kAdam8Bit,
-                                OptimizerKind::kMuon, OptimizerKind::kShampoo}));
+                               {OptimizerKind::kAdam, OptimizerKind::kAdam,
+                                OptimizerKind::kAdam8Bit, OptimizerKind::kMuon,
+                                OptimizerKind::kShampoo}));
   for (const training::FeatureInfo& info : training::kFeatures) {
-    if (v1::Training::GetReflection()->GetBool(training, v1::Training::descriptor()->FindFieldByName(info.field))) {
+    if (v1::Training::GetReflection()->GetBool(
+            training,
+            v1::Training::descriptor()->FindFieldByName(info.field))) {
       read.features.insert(info.feature);
     }
   }
@@ -154,8 +163,9 @@ absl::StatusOr<training::Pins> ReadPins(const v1::Parallelism& p) {
   MP_ASSIGN_OR_RETURN(const EnumSet<training::Module> modules,
                       training::ParseModules(ToVector(p.recompute_modules())));
   if (p.has_recompute_layers() && p.recompute_layers() < 1) {
-    return InvalidArgument("parallelism.recompute_layers: ", p.recompute_layers(),
-                           " is below 1; to recompute nothing, use RECOMPUTE_NONE");
+    return InvalidArgument(
+        "parallelism.recompute_layers: ", p.recompute_layers(),
+        " is below 1; to recompute nothing, use RECOMPUTE_NONE");
   }
   if (!recompute && (p.has_recompute_layers() || !modules.empty())) {
     recompute = modules.empty() ? Recompute::kFull : Recompute::kSelective;
@@ -176,7 +186,9 @@ absl::StatusOr<training::Pins> ReadPins(const v1::Parallelism& p) {
       .recompute = recompute,
       .recompute_layers = p.recompute_layers(),
       // Megatron-LM passes over them too.
-      .recompute_modules = recompute == Recompute::kSelective ? modules : EnumSet<training::Module>()};
+      .recompute_modules = recompute == Recompute::kSelective
+                               ? modules
+                               : EnumSet<training::Module>()};
 }
 
 absl::StatusOr<Job> ReadJob(const v1::Model& model, const v1::Cluster& cluster,

@@ -6,8 +6,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "core/hardware/catalog.h"
 #include "core/base/budget.h"
+#include "core/hardware/catalog.h"
 #include "core/model/model.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
@@ -26,13 +26,16 @@ absl::StatusOr<training::Job> ReadJob(const v1::Model& model,
                                       const v1::Cluster& cluster,
                                       const v1::Training& training,
                                       const v1::Parallelism& parallelism,
-                                      const hardware::Catalog& catalog, Budget& budget);
+                                      const hardware::Catalog& catalog,
+                                      Budget& budget);
 absl::StatusOr<training::Pins> ReadPins(const v1::Parallelism& parallelism);
 
 // A saved plan of any format up to this release's. Its meshes can be made, but
 // it may break other rules. `again` is its config given again, or empty.
 absl::StatusOr<training::Job> ReadPlan(const v1::Plan& plan,
-                                       const v1::Model& again, const hardware::Catalog& catalog, Budget& budget);
+                                       const v1::Model& again,
+                                       const hardware::Catalog& catalog,
+                                       Budget& budget);
 
 // `max_plans` of a request, or its default.
 template <typename Request>

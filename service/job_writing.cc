@@ -29,7 +29,8 @@ void WriteCluster(const hardware::Cluster& cluster, v1::Cluster& out) {
     out.set_nvlink_domain_size(cluster.nvlink_domain_size);
   }
   out.set_node_count(cluster.node_count);
-  if (cluster.host_memory_bytes > 0) out.set_host_memory_bytes(cluster.host_memory_bytes);
+  if (cluster.host_memory_bytes > 0)
+    out.set_host_memory_bytes(cluster.host_memory_bytes);
   out.set_devices_per_node(cluster.devices_per_node);
   if (device.flops != profile.flops) out.set_flops(device.flops);
   if (device.memory_bytes != profile.memory_bytes) {
@@ -57,8 +58,9 @@ void WriteTraining(const training::Training& training, v1::Training& out) {
   out.set_precision(WriteEnum<v1::Precision>(training.precision));
   out.set_optimizer(WriteEnum<v1::Optimizer>(training.optimizer));
   for (const training::FeatureInfo& info : training::kFeatures) {
-    v1::Training::GetReflection()->SetBool(&out, v1::Training::descriptor()->FindFieldByName(info.field),
-                                           training.has(info.feature));
+    v1::Training::GetReflection()->SetBool(
+        &out, v1::Training::descriptor()->FindFieldByName(info.field),
+        training.has(info.feature));
   }
   out.set_mtp_layers(training.mtp_layers);
   out.set_offloaded_layers(training.offloaded_layers);
@@ -111,7 +113,8 @@ void WriteParallelism(const Parallelism& p, v1::Parallelism& out) {
   out.set_sequence_parallel(p.sequence_parallel);
   out.set_recompute(WriteEnum<v1::Recompute>(p.recompute));
   if (p.recompute_layers > 0) out.set_recompute_layers(p.recompute_layers);
-  for (const std::string_view name : NamesOf(p.recompute_modules)) out.add_recompute_modules(name);
+  for (const std::string_view name : NamesOf(p.recompute_modules))
+    out.add_recompute_modules(name);
   for (const training::Degree degree : p.order)
     out.add_axis_order(NameOf(degree));
 }
@@ -134,7 +137,8 @@ void WriteEstimate(const Job& job, const Estimate& estimate,
     v1::StageAccount& account = *out.add_stages();
     WriteStage(stage, account);
     out.set_peak_bytes(std::max(out.peak_bytes(), account.peak_bytes()));
-    out.set_allocated_bytes(std::max(out.allocated_bytes(), account.allocated_bytes()));
+    out.set_allocated_bytes(
+        std::max(out.allocated_bytes(), account.allocated_bytes()));
   }
   out.set_host_bytes(std::llround(estimate.memory.host));
   out.set_step_seconds_low(estimate.min_step_seconds);
@@ -178,7 +182,8 @@ int64_t ItemBytes(const Ranking& ranking, int64_t item) {
   const Job& job = ranking.jobs[item];
   const Parallelism& p = job.parallelism();
   const int64_t embedding_ids = p.pp > 1 ? 2 * job.device_count() / p.pp : 0;
-  return (job.training().lora ? 150000 : 10000) + job.model().config_json().size() + 8 * job.layer_count() +
+  return (job.training().lora ? 150000 : 10000) +
+         job.model().config_json().size() + 8 * job.layer_count() +
          p.pp * (150 + 8 * p.virtual_stages) +
          embedding_ids * NumberBytes(job.device_count());
 }

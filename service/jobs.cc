@@ -26,9 +26,10 @@ absl::Status EstimateJob(const v1::EstimateJobRequest& request, Call& call,
 
 absl::Status PlanJob(const v1::PlanJobRequest& request, Call& call,
                      v1::PlanJobResponse& response) {
-  MP_ASSIGN_OR_RETURN(const Job job, ReadJob(request.model(), request.cluster(),
-                                             request.training(),
-                                             request.pinned(), call.catalog, call.budget));
+  MP_ASSIGN_OR_RETURN(
+      const Job job,
+      ReadJob(request.model(), request.cluster(), request.training(),
+              request.pinned(), call.catalog, call.budget));
   MP_RETURN_IF_ERROR(CheckPlanSize(job));
   MP_ASSIGN_OR_RETURN(const int64_t count, ReadMaxPlans(request));
   search::SearchSpace space = {request.has_min_node_count()
@@ -40,8 +41,10 @@ absl::Status PlanJob(const v1::PlanJobRequest& request, Call& call,
   MP_ASSIGN_OR_RETURN(const std::optional<int64_t> fewest,
                       search::FewestNodes(job, space.pins, call.budget));
   if (fewest) response.set_fewest_node_count(*fewest);
-  if (call.pager.is_first() && !(fewest && *fewest <= job.cluster().node_count)) {
-    MP_ASSIGN_OR_RETURN(const auto suggestions, search::SuggestChanges(job, space.pins, call.budget));
+  if (call.pager.is_first() &&
+      !(fewest && *fewest <= job.cluster().node_count)) {
+    MP_ASSIGN_OR_RETURN(const auto suggestions,
+                        search::SuggestChanges(job, space.pins, call.budget));
     for (const search::Suggestion& suggestion : suggestions) {
       v1::Suggestion& out = *response.add_suggestions();
       out.set_field(suggestion.field);

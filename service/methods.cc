@@ -32,7 +32,7 @@ std::span<const Method> UnaryMethods() {
       Method(handlers::AssignBlocks),      Method(handlers::SelectAndScatter),
       Method(handlers::EstimateJob),       Method(handlers::PlanJob),
       Method(handlers::PlaceJob),          Method(handlers::ReplanJob),
-      Method(handlers::ListTensors), Method(handlers::SizeJob),
+      Method(handlers::ListTensors),       Method(handlers::SizeJob),
   });
   return *methods;
 }
@@ -68,13 +68,15 @@ Method::Method(const Message& request, const Message& response, Handler handler)
       next_page_token_(
           response.GetDescriptor()->FindFieldByName("next_page_token")) {}
 
-absl::Status Method::Run(Message& request, const hardware::Catalog& catalog, Budget& budget, int threads,
-                         Message& response) const {
-  return Guarded([&] { return RunPaged(request, catalog, budget, threads, response); });
+absl::Status Method::Run(Message& request, const hardware::Catalog& catalog,
+                         Budget& budget, int threads, Message& response) const {
+  return Guarded(
+      [&] { return RunPaged(request, catalog, budget, threads, response); });
 }
 
-absl::Status Method::RunPaged(Message& request, const hardware::Catalog& catalog, Budget& budget, int threads,
-                              Message& response) const {
+absl::Status Method::RunPaged(Message& request,
+                              const hardware::Catalog& catalog, Budget& budget,
+                              int threads, Message& response) const {
   int64_t page_size = 0;
   std::string token;
   if (page_token_ != nullptr) {
@@ -84,8 +86,8 @@ absl::Status Method::RunPaged(Message& request, const hardware::Catalog& catalog
     fields.ClearField(&request, page_size_);
     fields.ClearField(&request, page_token_);
   }
-  MP_ASSIGN_OR_RETURN(Pager pager,
-                      Pager::Create(request, page_size, token, catalog, budget));
+  MP_ASSIGN_OR_RETURN(
+      Pager pager, Pager::Create(request, page_size, token, catalog, budget));
   Call call = {budget, pager, catalog, threads};
   MP_RETURN_IF_ERROR(handler_(request, call, response));
   if (token = pager.NextToken(); !token.empty()) {

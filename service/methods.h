@@ -32,15 +32,15 @@ class Method {
 
   // Takes the paging fields out of `request`, and runs the handler. An error's
   // message is short enough for gRPC's trailers.
-  absl::Status Run(Message& request, const hardware::Catalog& catalog, Budget& budget, int threads,
-                   Message& response) const;
+  absl::Status Run(Message& request, const hardware::Catalog& catalog,
+                   Budget& budget, int threads, Message& response) const;
 
  private:
   using Handler = std::function<absl::Status(const Message&, Call&, Message&)>;
 
   Method(const Message& request, const Message& response, Handler handler);
-  absl::Status RunPaged(Message& request, const hardware::Catalog& catalog, Budget& budget, int threads,
-                        Message& response) const;
+  absl::Status RunPaged(Message& request, const hardware::Catalog& catalog,
+                        Budget& budget, int threads, Message& response) const;
 
   const google::protobuf::MethodDescriptor* descriptor_;
   const Message* request_;

@@ -10,14 +10,16 @@ namespace {
 
 absl::Status ForeignToken() {
   return InvalidArgument(
-      "page_token: is not from this request, or from another calibration; repeat "
+      "page_token: is not from this request, or from another calibration; "
+      "repeat "
       "the request unchanged with its last next_page_token, or start again");
 }
 
 }  // namespace
 
 absl::StatusOr<Pager> Pager::Create(const google::protobuf::Message& request,
-                                    int64_t page_size, std::string_view token, const hardware::Catalog& catalog,
+                                    int64_t page_size, std::string_view token,
+                                    const hardware::Catalog& catalog,
                                     Budget& budget) {
   if (page_size < 0) {
     return InvalidArgument("page_size: ", page_size, " must not be negative");
@@ -39,9 +41,9 @@ std::string Pager::NextToken() const { return next_ ? TokenFor(*next_) : ""; }
 
 std::string Pager::TokenFor(int64_t index) const {
   // Requests have no map fields, so their bytes are the same on every replica.
-  const absl::crc32c_t checksum =
-      absl::ExtendCrc32c(absl::ComputeCrc32c(request_->SerializeAsString()),
-                         absl::StrCat(request_->GetTypeName(), catalog_->identity(), index));
+  const absl::crc32c_t checksum = absl::ExtendCrc32c(
+      absl::ComputeCrc32c(request_->SerializeAsString()),
+      absl::StrCat(request_->GetTypeName(), catalog_->identity(), index));
   return absl::StrFormat("%d-%08x", index, static_cast<uint32_t>(checksum));
 }
 

@@ -24,7 +24,8 @@ class Pager {
  public:
   // `request` is without its paging fields, and must outlive the pager.
   static absl::StatusOr<Pager> Create(const google::protobuf::Message& request,
-                                      int64_t page_size, std::string_view token, const hardware::Catalog& catalog,
+                                      int64_t page_size, std::string_view token,
+                                      const hardware::Catalog& catalog,
                                       Budget& budget);
 
   // Of `total` items, calls `add(index)` for those on this page.
@@ -66,9 +67,12 @@ class Pager {
   static constexpr int64_t kMemoryPerWireByte = 12;
   static constexpr int64_t kWorkPerWireByte = 4;
 
-  Pager(const google::protobuf::Message& request, int64_t page_size, const hardware::Catalog& catalog,
-        Budget& budget)
-      : request_(&request), page_size_(page_size), catalog_(&catalog), budget_(&budget) {}
+  Pager(const google::protobuf::Message& request, int64_t page_size,
+        const hardware::Catalog& catalog, Budget& budget)
+      : request_(&request),
+        page_size_(page_size),
+        catalog_(&catalog),
+        budget_(&budget) {}
 
   std::string TokenFor(int64_t index) const;
   absl::Status CheckFirst(int64_t total) const;

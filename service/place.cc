@@ -63,8 +63,8 @@ void WriteCrossings(const Job& job, const Topology& topology,
 
 absl::Status PlaceJob(const v1::PlaceJobRequest& request, Call& call,
                       v1::PlaceJobResponse& response) {
-  MP_ASSIGN_OR_RETURN(Job job,
-                      ReadPlan(request.plan(), request.model(), call.catalog, call.budget));
+  MP_ASSIGN_OR_RETURN(Job job, ReadPlan(request.plan(), request.model(),
+                                        call.catalog, call.budget));
   MP_ASSIGN_OR_RETURN(hardware::TopologyDescription description,
                       ReadTopology(request.topology(), call.budget));
   if (std::ranges::any_of(description.levels, &hardware::Level::nvlink)) {

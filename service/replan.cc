@@ -97,8 +97,9 @@ absl::Status WriteTransfer(const Replanner& replanner, const Job& next,
 
 absl::Status ReplanJob(const v1::ReplanJobRequest& request, Call& call,
                        v1::ReplanJobResponse& response) {
-  MP_ASSIGN_OR_RETURN(const Job running,
-                      ReadPlan(request.plan(), request.model(), call.catalog, call.budget));
+  MP_ASSIGN_OR_RETURN(
+      const Job running,
+      ReadPlan(request.plan(), request.model(), call.catalog, call.budget));
   MP_ASSIGN_OR_RETURN(const int64_t count, ReadMaxPlans(request));
   MP_ASSIGN_OR_RETURN(const training::Pins pins, ReadPins(request.pinned()));
   if (!request.pinned().axis_order().empty()) {

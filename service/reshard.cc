@@ -111,9 +111,8 @@ absl::Status PlanReshard(const v1::PlanReshardRequest& request, Call& call,
     links.push_back(
         {link.axis(), {link.bytes_per_second(), link.latency_seconds()}});
   }
-  MP_ASSIGN_OR_RETURN(
-      const reshard::ReshardPlan plan,
-      reshard::PlanReshard(source, target, links, call.budget));
+  MP_ASSIGN_OR_RETURN(const reshard::ReshardPlan plan,
+                      reshard::PlanReshard(source, target, links, call.budget));
 
   const Mesh& mesh = plan.start.mesh();
   WriteMesh(mesh, *response.mutable_mesh());
@@ -123,8 +122,8 @@ absl::Status PlanReshard(const v1::PlanReshardRequest& request, Call& call,
   response.set_optimal(plan.optimal);
   response.set_naive_received_bytes(plan.naive_received_bytes);
   response.set_naive_peak_bytes(plan.naive_peak_bytes);
-  const int64_t permutes =
-      std::ranges::count(plan.steps, reshard::StepKind::kPermute, &reshard::PlannedStep::kind);
+  const int64_t permutes = std::ranges::count(
+      plan.steps, reshard::StepKind::kPermute, &reshard::PlannedStep::kind);
   const int64_t id_lists = 2 * permutes + (mesh.listed_ids().empty() ? 0 : 1);
   response.set_pairs_omitted(
       permutes > 0 && !device &&

@@ -24,14 +24,17 @@ absl::StatusOr<scatter::ScatterProblem> ReadProblem(
   for (const v1::Padding& padding : request.padding()) {
     description.padding.push_back({padding.low(), padding.high()});
   }
-  MP_ASSIGN_OR_RETURN(description.select,
-                      ReadEnum("select", request.select(),
-                               {scatter::Select::kGe, scatter::Select::kGe, scatter::Select::kGt,
-                                scatter::Select::kLe, scatter::Select::kLt, scatter::Select::kMaxOrNan}));
+  MP_ASSIGN_OR_RETURN(
+      description.select,
+      ReadEnum("select", request.select(),
+               {scatter::Select::kGe, scatter::Select::kGe,
+                scatter::Select::kGt, scatter::Select::kLe,
+                scatter::Select::kLt, scatter::Select::kMaxOrNan}));
   MP_ASSIGN_OR_RETURN(description.scatter,
                       ReadEnum("scatter", request.scatter(),
-                               {scatter::Scatter::kAdd, scatter::Scatter::kAdd, scatter::Scatter::kMax,
-                                scatter::Scatter::kMin, scatter::Scatter::kMul}));
+                               {scatter::Scatter::kAdd, scatter::Scatter::kAdd,
+                                scatter::Scatter::kMax, scatter::Scatter::kMin,
+                                scatter::Scatter::kMul}));
   if (request.has_init_value()) description.init_value = request.init_value();
   return scatter::ScatterProblem::Create(description, limits);
 }
@@ -56,7 +59,8 @@ absl::StatusOr<std::string_view> BytesOf(const std::string& field,
                            " values, but shape ", FormatList(type.shape()),
                            " needs ", type.element_count());
   }
-  MP_ASSIGN_OR_RETURN(storage, scatter::EncodeValues(element, ToSpan(tensor.values()),
+  MP_ASSIGN_OR_RETURN(storage,
+                      scatter::EncodeValues(element, ToSpan(tensor.values()),
                                             field + ".values"));
   return storage;
 }
@@ -70,7 +74,8 @@ class SlabPool : public std::enable_shared_from_this<SlabPool> {
  public:
   explicit SlabPool(int64_t slab_bytes) : slab_bytes_(slab_bytes) {}
 
-  absl::StatusOr<absl::Cord> Produce(scatter::ScatterStream& stream, Budget& budget) {
+  absl::StatusOr<absl::Cord> Produce(scatter::ScatterStream& stream,
+                                     Budget& budget) {
     std::unique_ptr<char[]> slab = TakeFree();
     if (slab == nullptr) {
       MP_RETURN_IF_ERROR(budget.Reserve(slab_bytes_, 1));
@@ -139,7 +144,7 @@ absl::Status SelectAndScatter(const v1::SelectAndScatterRequest& request,
       call.budget.Reserve(operand.size() + value_count * sizeof(double), 1));
   std::string data(operand.size(), '\0');
   MP_RETURN_IF_ERROR(scatter::SelectAndScatter(problem, operand, source, data,
-                                                call.threads, call.budget));
+                                               call.threads, call.budget));
 
   v1::Tensor& result = *response.mutable_result();
   result.set_dtype(problem.operand().dtype().name());
@@ -168,8 +173,9 @@ absl::Status StreamSelectAndScatter(ScatterChannel& channel, Budget& budget) {
   }
   MP_ASSIGN_OR_RETURN(const scatter::ScatterProblem problem,
                       ReadProblem(request.header(), budget.limits()));
-  MP_ASSIGN_OR_RETURN(const std::unique_ptr<scatter::ScatterStream> stream,
-                      scatter::ScatterStream::Create(problem, kSlabBytes, budget));
+  MP_ASSIGN_OR_RETURN(
+      const std::unique_ptr<scatter::ScatterStream> stream,
+      scatter::ScatterStream::Create(problem, kSlabBytes, budget));
   const auto slabs = std::make_shared<SlabPool>(stream->max_slab_bytes());
   int64_t sent = 0;
   while (more) {

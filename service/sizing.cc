@@ -44,25 +44,35 @@ void WritePoint(const search::ScalingPoint& point, v1::ScalingPoint& out) {
 
 }  // namespace
 
-absl::Status SizeJob(const v1::SizeJobRequest& request, Call& call, v1::SizeJobResponse& response) {
+absl::Status SizeJob(const v1::SizeJobRequest& request, Call& call,
+                     v1::SizeJobResponse& response) {
   MP_RETURN_IF_ERROR(kPools.Check("pools", request.pools_size()));
   std::vector<search::Pool> pools;
   for (const v1::Pool& pool : request.pools()) {
-    MP_ASSIGN_OR_RETURN(training::Job job, ReadJob(request.model(), pool.cluster(), request.training(),
-                                                   request.pinned(), call.catalog, call.budget));
+    MP_ASSIGN_OR_RETURN(
+        training::Job job,
+        ReadJob(request.model(), pool.cluster(), request.training(),
+                request.pinned(), call.catalog, call.budget));
     MP_RETURN_IF_ERROR(CheckPlanSize(job));
-    pools.push_back({std::move(job), pool.has_min_node_count() ? pool.min_node_count() : 1,
-                     IfSet(pool.has_price_per_device_hour(), pool.price_per_device_hour())});
+    pools.push_back({std::move(job),
+                     pool.has_min_node_count() ? pool.min_node_count() : 1,
+                     IfSet(pool.has_price_per_device_hour(),
+                           pool.price_per_device_hour())});
   }
-  search::Goal goal = {.tokens = IfSet(request.has_token_budget(), request.token_budget()),
-                       .deadline_seconds = IfSet(request.has_deadline_seconds(), request.deadline_seconds())};
+  search::Goal goal = {
+      .tokens = IfSet(request.has_token_budget(), request.token_budget()),
+      .deadline_seconds =
+          IfSet(request.has_deadline_seconds(), request.deadline_seconds())};
   MP_ASSIGN_OR_RETURN(goal.objective,
                       ReadEnum("objective", request.objective(),
-                               {goal.deadline_seconds ? Objective::kCheapest : Objective::kFastest,
+                               {goal.deadline_seconds ? Objective::kCheapest
+                                                      : Objective::kFastest,
                                 Objective::kFastest, Objective::kCheapest}));
   MP_ASSIGN_OR_RETURN(const training::Pins pins, ReadPins(request.pinned()));
-  MP_ASSIGN_OR_RETURN(const search::Sizing sizing, search::SizeJob(pools, pins, goal, call.budget));
-  for (const search::ScalingPoint& point : sizing.points) WritePoint(point, *response.add_points());
+  MP_ASSIGN_OR_RETURN(const search::Sizing sizing,
+                      search::SizeJob(pools, pins, goal, call.budget));
+  for (const search::ScalingPoint& point : sizing.points)
+    WritePoint(point, *response.add_points());
   if (sizing.points.empty()) {
     Violations violations;
     CheckRules(pools.front().job, training::Choices::kTraining, violations);
@@ -73,8 +83,10 @@ absl::Status SizeJob(const v1::SizeJobRequest& request, Call& call, v1::SizeJobR
   if (!sizing.chosen) return absl::OkStatus();
   response.set_chosen(*sizing.chosen);
   const training::Job& job = sizing.points[*sizing.chosen].job;
-  MP_ASSIGN_OR_RETURN(const cost::Estimate estimate, cost::EstimateJob(job, call.budget));
-  return WritePlan(job, estimate, LaunchOf(job), call.budget, *response.mutable_plan());
+  MP_ASSIGN_OR_RETURN(const cost::Estimate estimate,
+                      cost::EstimateJob(job, call.budget));
+  return WritePlan(job, estimate, LaunchOf(job), call.budget,
+                   *response.mutable_plan());
 }
 
 }  // namespace meshplan::handlers

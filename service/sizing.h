@@ -7,7 +7,8 @@
 
 namespace meshplan::handlers {
 
-absl::Status SizeJob(const v1::SizeJobRequest& request, Call& call, v1::SizeJobResponse& response);
+absl::Status SizeJob(const v1::SizeJobRequest& request, Call& call,
+                     v1::SizeJobResponse& response);
 
 }  // namespace meshplan::handlers
 

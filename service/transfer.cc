@@ -39,8 +39,8 @@ class TransferReader {
     for (const v1::DeviceList& node : request_.nodes()) {
       nodes_.push_back(ToVector(node.device_ids()));
     }
-    return transfer::TransferDescription{moves_, ToSpan(request_.lost_device_ids()),
-                               nodes_};
+    return transfer::TransferDescription{
+        moves_, ToSpan(request_.lost_device_ids()), nodes_};
   }
 
  private:
@@ -93,7 +93,8 @@ void WriteTotal(const transfer::DeviceTotal& total, v1::DeviceTraffic& out) {
 absl::Status PlanTransfer(const v1::PlanTransferRequest& request, Call& call,
                           v1::PlanTransferResponse& response) {
   TransferReader reader(request, call.budget);
-  MP_ASSIGN_OR_RETURN(const transfer::TransferDescription description, reader.Read());
+  MP_ASSIGN_OR_RETURN(const transfer::TransferDescription description,
+                      reader.Read());
   MP_ASSIGN_OR_RETURN(const transfer::TransferPlan plan,
                       transfer::TransferPlan::Create(description, call.budget));
   response.set_moved_bytes(plan.totals().moved_bytes);
@@ -126,7 +127,8 @@ absl::Status PlanTransfer(const v1::PlanTransferRequest& request, Call& call,
       request.totals_only() ? 0 : listing.total_count,
       [item_bytes](int64_t) { return item_bytes; },
       [&](int64_t index) {
-        const transfer::Transfer& transfer = listing.transfers[index - window.begin];
+        const transfer::Transfer& transfer =
+            listing.transfers[index - window.begin];
         const auto write = [&](auto& out) {
           out.set_tensor(request.tensors(transfer.tensor).name());
           out.set_to_device_id(transfer.to_device_id);
@@ -146,9 +148,11 @@ absl::Status PlanTransfer(const v1::PlanTransferRequest& request, Call& call,
 absl::Status OrderDevices(const v1::OrderDevicesRequest& request, Call& call,
                           v1::OrderDevicesResponse& response) {
   TransferReader reader(request.transfer(), call.budget);
-  MP_ASSIGN_OR_RETURN(const transfer::TransferDescription description, reader.Read());
-  MP_ASSIGN_OR_RETURN(const transfer::TransferProblem problem,
-                      transfer::TransferProblem::Create(description, call.budget));
+  MP_ASSIGN_OR_RETURN(const transfer::TransferDescription description,
+                      reader.Read());
+  MP_ASSIGN_OR_RETURN(
+      const transfer::TransferProblem problem,
+      transfer::TransferProblem::Create(description, call.budget));
   MP_ASSIGN_OR_RETURN(const transfer::DeviceOrder order,
                       transfer::OrderTargetDevices(problem, call.budget));
   response.set_kept_bytes(order.kept_bytes);

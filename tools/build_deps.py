@@ -42,8 +42,12 @@ def files_of(value: ast.expr | None, package: Path) -> list[Path]:
     if isinstance(value, ast.BinOp):
         return files_of(value.left, package) + files_of(value.right, package)
     if isinstance(value, ast.Call):
-        excluded = [pattern for keyword in value.keywords for pattern in ast.literal_eval(keyword.value)]
-        found = [path for pattern in ast.literal_eval(value.args[0]) for path in package.glob(pattern)]
+        excluded = [
+            pattern for keyword in value.keywords for pattern in ast.literal_eval(keyword.value)
+        ]
+        found = [
+            path for pattern in ast.literal_eval(value.args[0]) for path in package.glob(pattern)
+        ]
         return [path for path in found if not any(path.match(pattern) for pattern in excluded)]
     return [package / name for name in ast.literal_eval(value)] if value else []
 
@@ -52,12 +56,16 @@ def targets_of(build: Path) -> list[Target]:
     targets = []
     for statement in ast.parse(build.read_text()).body:
         call = statement.value if isinstance(statement, ast.Expr) else None
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in RULES):
+        if not (
+            isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id in RULES
+        ):
             continue
         given = {keyword.arg: keyword.value for keyword in call.keywords}
         name, package = ast.literal_eval(given["name"]), build.parent
         sources = files_of(given.get("srcs"), package)
-        headers = files_of(given.get("hdrs"), package) + files_of(given.get("textual_hdrs"), package)
+        headers = files_of(given.get("hdrs"), package) + files_of(
+            given.get("textual_hdrs"), package
+        )
         if call.func.id == "unit_test":
             sources = [package / f"{name}.cc"]
         elif call.func.id == "embedded_texts":
@@ -77,11 +85,17 @@ def needed_by(target: Target, owners: dict[Path, Target]) -> set[str]:
     own = target.sources + target.headers
     text = "".join(path.read_text() for path in own if path.exists())
     for header in re.findall(r'^#include [<"](.+)[>"]', text, re.MULTILINE):
-        library = next((name for start, name in LIBRARIES.items() if header.startswith(start)), None)
+        library = next(
+            (name for start, name in LIBRARIES.items() if header.startswith(start)), None
+        )
         if library:
             needed.add(f"@env//:{library}")
         elif generated := re.fullmatch(r"meshplan/v1/(\w+)(\.grpc)?\.pb\.h", header):
-            needed.add(label(Path("proto"), generated[1] + ("_stubs" if generated[2] else ""), target.package))
+            needed.add(
+                label(
+                    Path("proto"), generated[1] + ("_stubs" if generated[2] else ""), target.package
+                )
+            )
         elif Path(header) in owners and Path(header) not in own:
             owner = owners[Path(header)]
             needed.add(label(owner.package, owner.name, target.package))
@@ -90,26 +104,50 @@ def needed_by(target: Target, owners: dict[Path, Target]) -> set[str]:
 
 def main() -> int:
     listed = subprocess.check_output(
-        ["git", "ls-files", "--cached", "--others", "--exclude-standard", "*BUILD.bazel", ":!examples"], text=True
+        [
+            "git",
+            "ls-files",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+            "*BUILD.bazel",
+            ":!examples",
+        ],
+        text=True,
     )
     builds = {Path(name): targets_of(Path(name)) for name in listed.split() if Path(name).exists()}
-    owners = {header: target for targets in builds.values() for target in targets for header in target.headers}
+    owners = {
+        header: target
+        for targets in builds.values()
+        for target in targets
+        for header in target.headers
+    }
     wrong = 0
     for build, targets in builds.items():
         lines = build.read_text().splitlines()
         for target in reversed(targets):
             has = {item.value for item in getattr(target.deps, "elts", [])}
             # What is only linked in says so in a comment.
-            kept = {item.value for item in getattr(target.deps, "elts", []) if "# " in lines[item.lineno - 1]}
+            kept = {
+                item.value
+                for item in getattr(target.deps, "elts", [])
+                if "# " in lines[item.lineno - 1]
+            }
             needed = needed_by(target, owners) | kept
             if has == needed or not (target.sources or target.headers):
                 continue
             wrong += 1
             if "--fix" not in sys.argv:
-                print(f"{build}: {target.name} lacks {sorted(needed - has)} and does not use {sorted(has - needed)}")
+                print(
+                    f"{build}: {target.name} lacks {sorted(needed - has)} and does not use {sorted(has - needed)}"
+                )
                 continue
             last = target.call.end_lineno or 0
-            first, end = (target.deps.lineno - 1, target.deps.end_lineno or 0) if target.deps else (last - 1, last - 1)
+            first, end = (
+                (target.deps.lineno - 1, target.deps.end_lineno or 0)
+                if target.deps
+                else (last - 1, last - 1)
+            )
             commented = [line for line in lines[first:end] if "# " in line]
             items = [f'"{dep}",' for dep in sorted(needed - kept)]
             lines[first:end] = ["    deps = [", *items, *commented, "],"] if needed else []

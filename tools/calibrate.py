@@ -22,7 +22,9 @@ SIDE, MIN_SECONDS, MAX_SECONDS = 420, 0.05, 200.0
 
 def is_sound(run: dict[str, str]) -> bool:
     """Most of Nanotron's pipelines on 32 nodes or more were several times too slow, for no known reason."""
-    return not (run["framework"] == "NANOTRON" and int(run["pp"]) > 1 and int(run["node_count"]) >= 32)
+    return not (
+        run["framework"] == "NANOTRON" and int(run["pp"]) > 1 and int(run["node_count"]) >= 32
+    )
 
 
 def copy_sound_runs(source: Path, target: Path) -> None:
@@ -35,7 +37,9 @@ def copy_sound_runs(source: Path, target: Path) -> None:
 
 def plot(runs: list[dict[str, str]]) -> str:
     def at(seconds: float) -> float:
-        return round(SIDE * math.log(seconds / MIN_SECONDS) / math.log(MAX_SECONDS / MIN_SECONDS), 1)
+        return round(
+            SIDE * math.log(seconds / MIN_SECONDS) / math.log(MAX_SECONDS / MIN_SECONDS), 1
+        )
 
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-60 -10 {SIDE + 350} {SIDE + 60}" font-family="sans-serif" '
@@ -54,7 +58,9 @@ def plot(runs: list[dict[str, str]]) -> str:
             for run in runs
             if run["kind"] == kind
         )
-        parts.append(f'<path d="{dots}" stroke="{colour}" stroke-width="3" stroke-linecap="round" opacity="0.7"/>')
+        parts.append(
+            f'<path d="{dots}" stroke="{colour}" stroke-width="3" stroke-linecap="round" opacity="0.7"/>'
+        )
         parts.append(f'<text x="{SIDE + 15}" y="{30 + 18 * index}" fill="{colour}">{kind}</text>')
     return "\n".join([*parts, "</svg>\n"])
 
@@ -68,8 +74,17 @@ def main() -> None:
         for table in tables:
             copy_sound_runs(folder / "runs" / table.name, table)
         errors = Path(scratch, "held-out")
-        command = [ROOT / "bazel-bin/client/meshplan", "calibrate", *tables, "--configs", folder / "configs"]
-        subprocess.run([*command, "--from-nominal", "--save", ROOT / "data/calibration.json", "--out", errors], check=True)
+        command = [
+            ROOT / "bazel-bin/client/meshplan",
+            "calibrate",
+            *tables,
+            "--configs",
+            folder / "configs",
+        ]
+        subprocess.run(
+            [*command, "--from-nominal", "--save", ROOT / "data/calibration.json", "--out", errors],
+            check=True,
+        )
         runs = list(csv.DictReader(errors.read_text().splitlines()))
     (ROOT / "docs/step_times.svg").write_text(plot(runs))
     by_source = defaultdict(list)

@@ -9,8 +9,8 @@
 #include "client/cli/model_file.h"
 #include "client/cli/namings.h"
 #include "client/cli/table.h"
-#include "formats/lists.h"
 #include "core/base/text.h"
+#include "formats/lists.h"
 #include "meshplan/v1/algebra.pb.h"
 
 namespace meshplan::cli {

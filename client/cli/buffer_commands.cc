@@ -7,9 +7,9 @@
 #include "client/cli/field_text.h"
 #include "client/cli/model_file.h"
 #include "client/cli/table.h"
-#include "formats/files.h"
 #include "core/base/arithmetic.h"
 #include "core/base/text.h"
+#include "formats/files.h"
 #include "meshplan/v1/buffers.pb.h"
 
 namespace meshplan::cli {

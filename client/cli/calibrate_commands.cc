@@ -32,12 +32,16 @@ namespace {
 using calibrate::Comparison;
 
 // The median and the 90th percentile of the relative errors.
-std::vector<std::string> ErrorsOf(const std::vector<Comparison>& comparisons, double Comparison::*estimate) {
+std::vector<std::string> ErrorsOf(const std::vector<Comparison>& comparisons,
+                                  double Comparison::* estimate) {
   std::vector<double> errors;
   errors.reserve(comparisons.size());
-  for (const Comparison& one : comparisons) errors.push_back(std::abs(one.*estimate / one.measured - 1));
+  for (const Comparison& one : comparisons)
+    errors.push_back(std::abs(one.*estimate / one.measured - 1));
   std::ranges::sort(errors);
-  const auto percent = [&](size_t index) { return absl::StrFormat("%.1f%%", 100 * errors[index]); };
+  const auto percent = [&](size_t index) {
+    return absl::StrFormat("%.1f%%", 100 * errors[index]);
+  };
   return {percent(errors.size() / 2), percent(errors.size() * 9 / 10)};
 }
 
@@ -48,25 +52,36 @@ void PrintOutcome(const RunFiles& files, const calibrate::Outcome& outcome) {
   }
   if (groups.size() > 1) groups["time: all"] = outcome.times;
   if (!outcome.peaks.empty()) groups["memory"] = outcome.peaks;
-  Table table({"error of", ">runs", ">median before", ">after", ">p90 before", ">after"});
+  Table table({"error of", ">runs", ">median before", ">after", ">p90 before",
+               ">after"});
   for (const auto& [name, comparisons] : groups) {
-    const std::vector<std::string> before = ErrorsOf(comparisons, &Comparison::before);
-    const std::vector<std::string> after = ErrorsOf(comparisons, &Comparison::held_out);
-    table.Add(name, comparisons.size(), before[0], after[0], before[1], after[1]);
+    const std::vector<std::string> before =
+        ErrorsOf(comparisons, &Comparison::before);
+    const std::vector<std::string> after =
+        ErrorsOf(comparisons, &Comparison::held_out);
+    table.Add(name, comparisons.size(), before[0], after[0], before[1],
+              after[1]);
   }
   table.Print();
-  Print("after: of fits that had not seen the run's ", outcome.held_out_models ? "model" : "row");
-  if (files.failed_runs > 0) Print("left out: ", files.failed_runs, " that did not run");
-  if (!files.ignored_columns.empty()) Print("ignored columns: ", absl::StrJoin(files.ignored_columns, ", "));
+  Print("after: of fits that had not seen the run's ",
+        outcome.held_out_models ? "model" : "row");
+  if (files.failed_runs > 0)
+    Print("left out: ", files.failed_runs, " that did not run");
+  if (!files.ignored_columns.empty())
+    Print("ignored columns: ", absl::StrJoin(files.ignored_columns, ", "));
   Print("calibration: ", outcome.calibration.identity);
 }
 
-std::string HeldOutTable(const RunFiles& files, const calibrate::Outcome& outcome) {
-  std::string text = "run,kind,measured_seconds,before_seconds,held_out_seconds\n";
+std::string HeldOutTable(const RunFiles& files,
+                         const calibrate::Outcome& outcome) {
+  std::string text =
+      "run,kind,measured_seconds,before_seconds,held_out_seconds\n";
   for (const Comparison& time : outcome.times) {
-    absl::StrAppend(&text, "\"", absl::StrReplaceAll(files.places[time.run], {{"\"", "\"\""}}), "\",",
-                    cost::KindOf(files.runs[time.run].job), ",", time.measured, ",", time.before, ",",
-                    time.held_out, "\n");
+    absl::StrAppend(
+        &text, "\"",
+        absl::StrReplaceAll(files.places[time.run], {{"\"", "\"\""}}), "\",",
+        cost::KindOf(files.runs[time.run].job), ",", time.measured, ",",
+        time.before, ",", time.held_out, "\n");
   }
   return text;
 }
@@ -74,20 +89,27 @@ std::string HeldOutTable(const RunFiles& files, const calibrate::Outcome& outcom
 }  // namespace
 
 void AddCalibrateCommands(Command& program) {
-  Command& command = program.Add("calibrate", "Fit the cost model to your own measured runs");
+  Command& command =
+      program.Add("calibrate", "Fit the cost model to your own measured runs");
   auto& tables = command.Keep<std::vector<std::string>>();
   auto& folders = command.Keep<std::vector<std::string>>();
   auto& save_path = command.Keep<std::string>();
   auto& errors_path = command.Keep<std::string>();
   auto& from_nominal = command.Keep<bool>();
   command.Texts("RUNS", tables, "CSV files with a run in each row")
-      .Texts("--configs", folders, "A folder with the configs that the rows name. Default: the file's own")
+      .Texts("--configs", folders,
+             "A folder with the configs that the rows name. Default: the "
+             "file's own")
       .Text("--save", save_path, "Write the calibration to this file")
-      .Text("--out", errors_path, "Write each run's held-out estimate to this CSV file")
+      .Text("--out", errors_path,
+            "Write each run's held-out estimate to this CSV file")
       .Switch("--from-nominal", from_nominal,
-              "Start from nominal constants, not from the present calibration; it takes hundreds of runs");
+              "Start from nominal constants, not from the present calibration; "
+              "it takes hundreds of runs");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
-    if (session.json) return InvalidArgument("--json: calibrate writes its results with --save and --out");
+    if (session.json)
+      return InvalidArgument(
+          "--json: calibrate writes its results with --save and --out");
     Limits limits;
     limits.work.value = kMaxInt64 / 2;
     Budget budget(limits);
@@ -96,12 +118,16 @@ void AddCalibrateCommands(Command& program) {
       MP_RETURN_IF_ERROR(files.Read(table, folders, session.catalog, budget));
     }
     for (const std::string& row : files.bad_rows) Print("left out: ", row);
-    MP_ASSIGN_OR_RETURN(
-        const calibrate::Outcome outcome,
-        Calibrate(files.runs, from_nominal ? hardware::Calibration() : session.catalog.calibration(), budget));
+    MP_ASSIGN_OR_RETURN(const calibrate::Outcome outcome,
+                        Calibrate(files.runs,
+                                  from_nominal ? hardware::Calibration()
+                                               : session.catalog.calibration(),
+                                  budget));
     std::vector<TextFile> outputs;
-    if (!save_path.empty()) outputs.push_back({save_path, outcome.calibration.ToJson()});
-    if (!errors_path.empty()) outputs.push_back({errors_path, HeldOutTable(files, outcome)});
+    if (!save_path.empty())
+      outputs.push_back({save_path, outcome.calibration.ToJson()});
+    if (!errors_path.empty())
+      outputs.push_back({errors_path, HeldOutTable(files, outcome)});
     MP_RETURN_IF_ERROR(WriteTexts(outputs));
     PrintOutcome(files, outcome);
     return true;

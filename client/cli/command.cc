@@ -6,8 +6,8 @@
 #include "absl/log/die_if_null.h"
 #include "absl/strings/strip.h"
 #include "client/cli/field_text.h"
-#include "formats/lists.h"
 #include "core/base/text.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 namespace {
@@ -111,8 +111,11 @@ Command& Command::Text(const std::string& flag, std::string& value,
   return *this;
 }
 
-Command& Command::Texts(const std::string& flag, std::vector<std::string>& values, const std::string& help) {
-  parser_->app->add_option(flag, values, help)->allow_extra_args(!flag.starts_with('-'));
+Command& Command::Texts(const std::string& flag,
+                        std::vector<std::string>& values,
+                        const std::string& help) {
+  parser_->app->add_option(flag, values, help)
+      ->allow_extra_args(!flag.starts_with('-'));
   return *this;
 }
 

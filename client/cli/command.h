@@ -48,7 +48,8 @@ class Command {
   Command& Text(const std::string& flag, std::string& value,
                 const std::string& help, Need need = kOptional);
   // It may be given several times.
-  Command& Texts(const std::string& flag, std::vector<std::string>& values, const std::string& help);
+  Command& Texts(const std::string& flag, std::vector<std::string>& values,
+                 const std::string& help);
   Command& Integer(const std::string& flag, int64_t& value,
                    const std::string& help);
   Command& Switch(const std::string& flag, bool& value,

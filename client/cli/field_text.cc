@@ -8,10 +8,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "formats/files.h"
-#include "formats/lists.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "formats/files.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 namespace {
@@ -91,8 +91,10 @@ absl::Status SetField(Message& message, const FieldDescriptor& field,
   }
   if (field.cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
     fields.SetString(&message, &field, text);
-  } else if (bool yes = false; field.cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
-    if (!absl::SimpleAtob(text, &yes)) return InvalidArgument(Quote(text), " is not true or false");
+  } else if (bool yes = false;
+             field.cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
+    if (!absl::SimpleAtob(text, &yes))
+      return InvalidArgument(Quote(text), " is not true or false");
     fields.SetBool(&message, &field, yes);
   } else if (field.cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
     MP_ASSIGN_OR_RETURN(const double value, ParseNumber(text));

@@ -18,8 +18,9 @@ void PrintRanking(const v1::PlanJobResponse& answer) {
             : "none found");
   Table changes({"it fits if you", ">on nodes", ""});
   for (const v1::Suggestion& suggestion : answer.suggestions()) {
-    changes.Add(suggestion.message(), suggestion.node_count(),
-                suggestion.alters_training() ? "which alters the training" : "");
+    changes.Add(
+        suggestion.message(), suggestion.node_count(),
+        suggestion.alters_training() ? "which alters the training" : "");
   }
   if (!answer.suggestions().empty()) {
     Print();

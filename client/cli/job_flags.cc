@@ -5,13 +5,13 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/field_text.h"
-#include "formats/files.h"
-#include "formats/json.h"
 #include "core/base/text.h"
 #include "core/hardware/catalog.h"
+#include "core/model/families/family.h"
 #include "core/training/parallelism.h"
 #include "core/training/training.h"
-#include "core/model/families/family.h"
+#include "formats/files.h"
+#include "formats/json.h"
 
 namespace meshplan::cli {
 
@@ -26,7 +26,8 @@ Command::Reader ConfigReader(v1::Model& model) {
   };
 }
 
-void AddTrainingFlags(Command& command, v1::Model& model, v1::Training& training) {
+void AddTrainingFlags(Command& command, v1::Model& model,
+                      v1::Training& training) {
   const auto type = [](std::string* out, const model::Family& family) {
     out->append(family.model_type);
   };
@@ -45,36 +46,49 @@ void AddTrainingFlags(Command& command, v1::Model& model, v1::Training& training
              "The framework's tag or commit. Default: the one that the answer "
              "names")
       .Field("--attention", training, "attention", "Default: fused")
-      .Field("--precision", training, "precision", "Of the layers' products. Default: bf16")
+      .Field("--precision", training, "precision",
+             "Of the layers' products. Default: bf16")
       .Field("--optimizer", training, "optimizer", "Default: adam")
-      .Field("--mtp-layers", training, "mtp_layers", "Layers for multi-token prediction")
-      .Field("--offloaded-layers", training, "offloaded_layers", "Layers whose activations wait on the host");
+      .Field("--mtp-layers", training, "mtp_layers",
+             "Layers for multi-token prediction")
+      .Field("--offloaded-layers", training, "offloaded_layers",
+             "Layers whose activations wait on the host");
   for (const training::FeatureInfo& info : training::kFeatures) {
-    command.Field("--" + absl::StrReplaceAll(info.field, {{"_", "-"}}), training, info.field, info.does);
+    command.Field("--" + absl::StrReplaceAll(info.field, {{"_", "-"}}),
+                  training, info.field, info.does);
   }
   // The message is made only when one of its flags is given.
   const auto lora = [&](const char* flag, const char* field, const char* help) {
     command.Read(
         flag,
         [&training, field](const std::string& text) {
-          return SetField(*training.mutable_lora(), *v1::Lora::descriptor()->FindFieldByName(field), text);
+          return SetField(*training.mutable_lora(),
+                          *v1::Lora::descriptor()->FindFieldByName(field),
+                          text);
         },
         help);
   };
   lora("--lora", "rank", "Train only adapters of this rank");
-  lora("--lora-targets", "targets", "Their modules: q_proj,v_proj. Default: all linear ones");
-  lora("--lora-base-bits", "base_bits", "Of the frozen model: 16, 8 or 4. Default: 16");
+  lora("--lora-targets", "targets",
+       "Their modules: q_proj,v_proj. Default: all linear ones");
+  lora("--lora-base-bits", "base_bits",
+       "Of the frozen model: 16, 8 or 4. Default: 16");
 }
 
-void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster, v1::Training& training) {
+void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
+                 v1::Training& training) {
   command.Field("--accelerator", cluster, "accelerator",
-                "One of " + hardware::Catalog::BuiltIn().Names() + ", or its name in a node's label", kRequired);
+                "One of " + hardware::Catalog::BuiltIn().Names() +
+                    ", or its name in a node's label",
+                kRequired);
   AddTrainingFlags(command, model, training);
   AddOverrideFlags(command, cluster);
 }
 
 void AddOverrideFlags(Command& command, v1::Cluster& cluster) {
-  command.Field("--host-memory", cluster, "host_memory_bytes", "A node's own memory, for what is offloaded: 2TiB")
+  command
+      .Field("--host-memory", cluster, "host_memory_bytes",
+             "A node's own memory, for what is offloaded: 2TiB")
       .Field("--devices-per-node", cluster, "devices_per_node",
              "Default: 8, or 4 in a rack of 72")
       .Field("--nvlink-domain", cluster, "nvlink_domain_size",
@@ -110,11 +124,14 @@ void AddParallelismFlags(Command& command, v1::Parallelism& parallelism,
   add("--recompute", "recompute", "Activations to compute again");
   add("--sequence-parallel,!--no-sequence-parallel", "sequence_parallel",
       "Split the norms' activations too");
-  command.Field("--recompute-layers", parallelism, "recompute_layers", "Recompute only so many layers of a stage")
-      .Field("--recompute-modules", parallelism, "recompute_modules",
-             "Recompute only these: " + absl::StrJoin(training::kModuleNames, ","))
+  command
+      .Field("--recompute-layers", parallelism, "recompute_layers",
+             "Recompute only so many layers of a stage")
+      .Field(
+          "--recompute-modules", parallelism, "recompute_modules",
+          "Recompute only these: " + absl::StrJoin(training::kModuleNames, ","))
       .Field("--axis-order", parallelism, "axis_order",
-                "Major to minor. Default: pp,dp,cp,tp");
+             "Major to minor. Default: pp,dp,cp,tp");
 }
 
 absl::Status SavePlan(const v1::Plan& plan, const std::string& path) {

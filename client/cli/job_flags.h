@@ -13,7 +13,8 @@ namespace meshplan::cli {
 Command::Reader ConfigReader(v1::Model& model);
 
 // CONFIG, and all of the cluster and the training but --nodes.
-void AddTrainingFlags(Command& command, v1::Model& model, v1::Training& training);
+void AddTrainingFlags(Command& command, v1::Model& model,
+                      v1::Training& training);
 void AddOverrideFlags(Command& command, v1::Cluster& cluster);
 // Both, and the accelerator.
 void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,

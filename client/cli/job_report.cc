@@ -22,7 +22,8 @@ std::string Gib(int64_t bytes) {
 
 // "marginal" for FIT_MARGINAL.
 std::string Word(const std::string& name) {
-  return absl::StrReplaceAll(absl::AsciiStrToLower(name.substr(name.find('_') + 1)), {{"_", " "}});
+  return absl::StrReplaceAll(
+      absl::AsciiStrToLower(name.substr(name.find('_') + 1)), {{"_", " "}});
 }
 
 std::string MemoryBar(int64_t bytes, const v1::EstimateJobResponse& estimate) {
@@ -83,9 +84,12 @@ std::string FormatLayout(const v1::Parallelism& p) {
 
 // "none", "full", "12 layers" or "layernorm+moe_act".
 std::string FormatRecomputation(const v1::Parallelism& p) {
-  return p.has_recompute_layers()         ? absl::StrCat(p.recompute_layers(), p.recompute_layers() == 1 ? " layer" : " layers")
-         : !p.recompute_modules().empty() ? absl::StrJoin(p.recompute_modules(), "+")
-                                          : Word(v1::Recompute_Name(p.recompute()));
+  return p.has_recompute_layers()
+             ? absl::StrCat(p.recompute_layers(),
+                            p.recompute_layers() == 1 ? " layer" : " layers")
+         : !p.recompute_modules().empty()
+             ? absl::StrJoin(p.recompute_modules(), "+")
+             : Word(v1::Recompute_Name(p.recompute()));
 }
 
 }  // namespace
@@ -99,7 +103,8 @@ std::string FormatDegrees(const v1::Parallelism& p) {
   for (const auto& [name, degree] : {std::pair{" tp=", p.tp()},
                                      {" pp=", p.pp()},
                                      {" cp=", p.cp()},
-                                     {" ep=", p.ep()}, {" etp=", p.etp()}}) {
+                                     {" ep=", p.ep()},
+                                     {" etp=", p.etp()}}) {
     if (degree > 1) absl::StrAppend(&text, name, degree);
   }
   return text;
@@ -113,29 +118,33 @@ void PrintEstimate(const v1::EstimateJobResponse& estimate) {
   if (!estimate.violations().empty()) Print("invalid");
   PrintViolations(estimate.violations());
   Table table({">stage", ">layers", ">weights", ">gradients", ">optimizer",
-               ">activations", ">logits", ">buffers", ">overhead", ">GiB", "", "at the"});
+               ">activations", ">logits", ">buffers", ">overhead", ">GiB", "",
+               "at the"});
   int index = 0;
   for (const v1::StageAccount& stage : estimate.stages()) {
     table.Add(index++, stage.layer_count(), Gib(stage.weight_bytes()),
               Gib(stage.gradient_bytes()), Gib(stage.optimizer_bytes()),
               Gib(stage.activation_bytes()), Gib(stage.logit_bytes()),
               Gib(stage.buffer_bytes()), Gib(stage.overhead_bytes()),
-              Gib(stage.peak_bytes()), MemoryBar(stage.peak_bytes(), estimate), Word(v1::Moment_Name(stage.moment())));
+              Gib(stage.peak_bytes()), MemoryBar(stage.peak_bytes(), estimate),
+              Word(v1::Moment_Name(stage.moment())));
   }
   table.Print();
   const v1::TimeAccount& step = estimate.step();
   Print("verdict: ", Word(v1::Verdict_Name(estimate.verdict())),
         ", by the rules of ", estimate.release());
   Print("fit: ", Word(v1::Fit_Name(estimate.fit())), ", ",
-        Gib(estimate.allocated_bytes()), " allocated and ", Gib(estimate.peak_bytes()), " reserved of ", Gib(estimate.usable_bytes()),
-        " GiB");
-  if (estimate.host_bytes() > 0) Print("host: ", Gib(estimate.host_bytes()), " GiB on a node");
-  Print("step: ", FormatSeconds(estimate.step_seconds()), ", likely from ", FormatSeconds(estimate.step_seconds_low()),
-        " to ", FormatSeconds(estimate.step_seconds_high()));
-  Print("  compute ",
-        FormatSeconds(step.compute_seconds()), " + communication ",
-        FormatSeconds(step.communication_seconds()), " + bubble ",
-        FormatSeconds(step.bubble_seconds()), " + overhead ",
+        Gib(estimate.allocated_bytes()), " allocated and ",
+        Gib(estimate.peak_bytes()), " reserved of ",
+        Gib(estimate.usable_bytes()), " GiB");
+  if (estimate.host_bytes() > 0)
+    Print("host: ", Gib(estimate.host_bytes()), " GiB on a node");
+  Print("step: ", FormatSeconds(estimate.step_seconds()), ", likely from ",
+        FormatSeconds(estimate.step_seconds_low()), " to ",
+        FormatSeconds(estimate.step_seconds_high()));
+  Print("  compute ", FormatSeconds(step.compute_seconds()),
+        " + communication ", FormatSeconds(step.communication_seconds()),
+        " + bubble ", FormatSeconds(step.bubble_seconds()), " + overhead ",
         FormatSeconds(step.overhead_seconds()));
   Print(estimate.parameter_count(),
         absl::StrFormat(" parameters, %.0f tokens/s, MFU %.0f%%",
@@ -153,8 +162,7 @@ void PrintPlans(const google::protobuf::RepeatedPtrField<v1::Plan>& plans) {
     const v1::Parallelism& p = plan.parallelism();
     const v1::EstimateJobResponse& estimate = plan.estimate();
     table.Add(++rank, plan.node_count(), FormatDegrees(p), p.zero_stage(),
-              p.micro_batch_size(), p.virtual_stages(),
-              FormatRecomputation(p),
+              p.micro_batch_size(), p.virtual_stages(), FormatRecomputation(p),
               FormatSeconds(estimate.step_seconds()),
               absl::StrFormat("%.0f%%", 100 * estimate.flops_utilization()),
               Gib(estimate.peak_bytes()),

@@ -7,11 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
-#include "formats/files.h"
-#include "formats/json.h"
 #include "core/base/json.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
+#include "formats/files.h"
+#include "formats/json.h"
 #include "proto/api.h"
 
 namespace meshplan::cli {

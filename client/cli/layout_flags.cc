@@ -11,8 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/field_text.h"
 #include "client/cli/pasted_text.h"
-#include "formats/lists.h"
 #include "core/base/text.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 namespace {

@@ -8,11 +8,11 @@
 #include "client/cli/commands.h"
 #include "client/cli/outputs.h"
 #include "client/cli/table.h"
-#include "formats/files.h"
 #include "client/in_process.h"
 #include "client/remote.h"
 #include "core/base/text.h"
 #include "formats/catalog_files.h"
+#include "formats/files.h"
 #include "proto/version.h"
 
 namespace meshplan::cli {
@@ -67,7 +67,8 @@ struct ConnectionFlags {
               "The name in the server's certificate. Default: its host");
   }
 
-  absl::StatusOr<std::unique_ptr<Client>> Open(const hardware::Catalog& catalog) const {
+  absl::StatusOr<std::unique_ptr<Client>> Open(
+      const hardware::Catalog& catalog) const {
     if (!address) return InProcessClient({}, catalog);
     return Connect({*address,
                     use_tls || !tls.server_name.empty() ? std::optional(tls)
@@ -89,8 +90,11 @@ absl::StatusOr<bool> Run(int argc, char** argv) {
   program.Switch("--json", json, "Print the answer as JSON");
   std::vector<std::string> accelerators;
   std::string calibration;
-  program.Texts("--accelerator-file", accelerators, "The profile of a further device")
-      .Text("--calibration", calibration, "A file from `calibrate`. Default: the built-in one");
+  program
+      .Texts("--accelerator-file", accelerators,
+             "The profile of a further device")
+      .Text("--calibration", calibration,
+            "A file from `calibrate`. Default: the built-in one");
   ConnectionFlags connection(program);
   AddJobCommands(program);
   AddSizingCommands(program);
@@ -113,11 +117,14 @@ absl::StatusOr<bool> Run(int argc, char** argv) {
   if (!action) return true;
   PrepareOutputs(program);
   if (connection.address && !(accelerators.empty() && calibration.empty())) {
-    return InvalidArgument("--calibration and --accelerator-file: a server answers with its own; give them to it");
+    return InvalidArgument(
+        "--calibration and --accelerator-file: a server answers with its own; "
+        "give them to it");
   }
   hardware::Catalog catalog;
   MP_RETURN_IF_ERROR(ReadCatalogFiles(accelerators, calibration, catalog));
-  MP_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, connection.Open(catalog));
+  MP_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client,
+                      connection.Open(catalog));
   MP_ASSIGN_OR_RETURN(const bool yes, action({*client, catalog, json}));
   MP_RETURN_IF_ERROR(FlushStandardOutput());
   return yes;

@@ -3,11 +3,11 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "core/base/json.h"
+#include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/json.h"
 #include "formats/safetensors.h"
-#include "core/base/json.h"
-#include "core/base/text.h"
 #include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan::cli {

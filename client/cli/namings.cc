@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "formats/lists.h"
 #include "core/base/text.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 

@@ -9,12 +9,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "formats/lists.h"
 #include "core/base/arithmetic.h"
 #include "core/base/limits.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/layout/scanner.h"
+#include "formats/lists.h"
 
 namespace meshplan::cli {
 namespace {

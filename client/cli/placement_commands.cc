@@ -10,8 +10,8 @@
 #include "client/cli/plan_files.h"
 #include "client/cli/table.h"
 #include "client/cli/topology_flags.h"
-#include "formats/files.h"
 #include "core/base/text.h"
+#include "formats/files.h"
 #include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {

@@ -3,8 +3,8 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/table.h"
-#include "formats/json.h"
 #include "core/base/text.h"
+#include "formats/json.h"
 
 namespace meshplan::cli {
 namespace {

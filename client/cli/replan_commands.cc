@@ -8,10 +8,10 @@
 #include "client/cli/plan_files.h"
 #include "client/cli/table.h"
 #include "client/cli/topology_flags.h"
+#include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/json.h"
 #include "formats/lists.h"
-#include "core/base/text.h"
 #include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {

@@ -15,9 +15,11 @@ namespace meshplan::cli {
 
 // Tables of measured runs, whose columns are the fields of the API.
 struct RunFiles {
-  // A row's `config` is a path, or the name of a file or folder, beside the table or
-  // in one of `config_folders`. A bad row is no error, but gets into `bad_rows`.
-  absl::Status Read(const std::string& path, const std::vector<std::string>& config_folders,
+  // A row's `config` is a path, or the name of a file or folder, beside the
+  // table or in one of `config_folders`. A bad row is no error, but gets into
+  // `bad_rows`.
+  absl::Status Read(const std::string& path,
+                    const std::vector<std::string>& config_folders,
                     const hardware::Catalog& catalog, Budget& budget);
 
   std::vector<calibrate::Run> runs;

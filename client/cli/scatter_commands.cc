@@ -8,10 +8,10 @@
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/table.h"
+#include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/lists.h"
 #include "formats/npy.h"
-#include "core/base/text.h"
 #include "meshplan/v1/compute_service.pb.h"
 
 namespace meshplan::cli {

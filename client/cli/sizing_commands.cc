@@ -31,7 +31,8 @@ namespace {
 
 // "1.5T" is 1.5e12. B and G both mean a billion.
 absl::StatusOr<double> ParseTokens(const std::string& text) {
-  constexpr std::pair<char, double> kSuffixes[] = {{'k', 1e3}, {'m', 1e6}, {'b', 1e9}, {'g', 1e9}, {'t', 1e12}};
+  constexpr std::pair<char, double> kSuffixes[] = {
+      {'k', 1e3}, {'m', 1e6}, {'b', 1e9}, {'g', 1e9}, {'t', 1e12}};
   std::string digits = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
   double scale = 1;
   for (const auto& [suffix, factor] : kSuffixes) {
@@ -40,57 +41,72 @@ absl::StatusOr<double> ParseTokens(const std::string& text) {
     scale = factor;
   }
   if (double value; absl::SimpleAtod(digits, &value)) return value * scale;
-  return InvalidArgument(Quote(text), " is not a number such as 300B, 1.5T or 2e12");
+  return InvalidArgument(Quote(text),
+                         " is not a number such as 300B, 1.5T or 2e12");
 }
 
 // "h100,8-64,2.50"
 absl::Status ReadPool(const std::string& text, v1::Pool& pool) {
   const std::vector<std::string> parts = absl::StrSplit(text, ',');
   double price = 0;
-  if (parts.size() < 2 || parts.size() > 3 || (parts.size() == 3 && !absl::SimpleAtod(parts[2], &price))) {
-    return InvalidArgument(Quote(text), " is not ACCELERATOR,NODES or ACCELERATOR,NODES,PRICE");
+  if (parts.size() < 2 || parts.size() > 3 ||
+      (parts.size() == 3 && !absl::SimpleAtod(parts[2], &price))) {
+    return InvalidArgument(
+        Quote(text), " is not ACCELERATOR,NODES or ACCELERATOR,NODES,PRICE");
   }
   MP_ASSIGN_OR_RETURN(const Range nodes, ParseRange(parts[1]));
   pool.mutable_cluster()->set_accelerator(parts[0]);
   pool.mutable_cluster()->set_node_count(nodes.end - 1);
-  if (parts[1].find('-') != std::string::npos) pool.set_min_node_count(nodes.begin);
+  if (parts[1].find('-') != std::string::npos)
+    pool.set_min_node_count(nodes.begin);
   if (parts.size() == 3) pool.set_price_per_device_hour(price);
   return absl::OkStatus();
 }
 
-void PrintCurves(const v1::SizeJobRequest& request, const v1::SizeJobResponse& answer) {
+void PrintCurves(const v1::SizeJobRequest& request,
+                 const v1::SizeJobResponse& answer) {
   PrintViolations(answer.violations());
   if (answer.points().empty()) return Print("no layout fits");
   const bool timed = request.has_token_budget();
   const bool priced = answer.points(0).has_cost();
-  const double fastest =
-      std::ranges::max(answer.points(), {}, &v1::ScalingPoint::tokens_per_second).tokens_per_second();
-  Table table({"", "pool", ">nodes", "degrees", ">tokens/s", "", ">efficiency", timed ? ">days" : "",
-               timed ? ">at most" : "", priced ? ">cost" : timed ? ">device-hours" : ""});
+  const double fastest = std::ranges::max(answer.points(), {},
+                                          &v1::ScalingPoint::tokens_per_second)
+                             .tokens_per_second();
+  Table table({"", "pool", ">nodes", "degrees", ">tokens/s", "", ">efficiency",
+               timed ? ">days" : "", timed ? ">at most" : "",
+               priced  ? ">cost"
+               : timed ? ">device-hours"
+                       : ""});
   for (int i = 0; i < answer.points_size(); ++i) {
     const v1::ScalingPoint& point = answer.points(i);
     const auto figure = [&](double value, int decimals) {
       return timed ? absl::StrFormat("%.*f", decimals, value) : "";
     };
     table.Add(answer.has_chosen() && answer.chosen() == i ? ">" : "",
-              request.pools(point.pool()).cluster().accelerator(), point.node_count(),
-              FormatDegrees(point.parallelism()), absl::StrFormat("%.0f", point.tokens_per_second()),
-              Bar(point.tokens_per_second() / fastest, 20), absl::StrFormat("%.0f%%", 100 * point.efficiency()),
+              request.pools(point.pool()).cluster().accelerator(),
+              point.node_count(), FormatDegrees(point.parallelism()),
+              absl::StrFormat("%.0f", point.tokens_per_second()),
+              Bar(point.tokens_per_second() / fastest, 20),
+              absl::StrFormat("%.0f%%", 100 * point.efficiency()),
               figure(point.days(), 1), figure(point.days_high(), 1),
               figure(priced ? point.cost() : point.device_hours(), 0));
   }
   table.Print();
   Print();
-  if (!answer.has_chosen()) return Print("no size is sure to meet the deadline");
-  Print("to launch on ", answer.plan().node_count(), " nodes of ", answer.plan().cluster().accelerator(),
-        ", at ", answer.plan().estimate().release());
+  if (!answer.has_chosen())
+    return Print("no size is sure to meet the deadline");
+  Print("to launch on ", answer.plan().node_count(), " nodes of ",
+        answer.plan().cluster().accelerator(), ", at ",
+        answer.plan().estimate().release());
   PrintLaunch(answer.plan());
 }
 
 }  // namespace
 
 void AddSizingCommands(Command& program) {
-  Command& command = program.Add("size", "Draw a job's scaling curve, and choose its nodes by time or cost");
+  Command& command = program.Add(
+      "size",
+      "Draw a job's scaling curve, and choose its nodes by time or cost");
   auto& request = command.Keep<v1::SizeJobRequest>();
   auto& overrides = command.Keep<v1::Cluster>();
   auto& save_path = command.Keep<std::string>();
@@ -101,27 +117,39 @@ void AddSizingCommands(Command& program) {
   };
   const auto read_days = [&](const std::string& text) {
     double days = 0;
-    if (!absl::SimpleAtod(text, &days)) return InvalidArgument(Quote(text), " is not a number");
+    if (!absl::SimpleAtod(text, &days))
+      return InvalidArgument(Quote(text), " is not a number");
     request.set_deadline_seconds(days * 86400);
     return absl::OkStatus();
   };
-  AddTrainingFlags(command, *request.mutable_model(), *request.mutable_training());
+  AddTrainingFlags(command, *request.mutable_model(),
+                   *request.mutable_training());
   command
       .ReadEach(
-          "--pool", [&](const std::string& text) { return ReadPool(text, *request.add_pools()); },
-          "An accelerator, its most nodes or a range, and perhaps the price of a device-hour: h100,64,2.50")
+          "--pool",
+          [&](const std::string& text) {
+            return ReadPool(text, *request.add_pools());
+          },
+          "An accelerator, its most nodes or a range, and perhaps the price of "
+          "a device-hour: h100,64,2.50")
       .Read("--tokens", read_tokens, "Tokens to train on: 300B, 1.5T")
       .Read("--days", read_days, "The deadline")
-      .Field("--objective", request, "objective", "Default: cheapest with --days, else fastest")
+      .Field("--objective", request, "objective",
+             "Default: cheapest with --days, else fastest")
       .Text("--save", save_path, "Write the chosen plan to this file");
   AddOverrideFlags(command, overrides);
   AddParallelismFlags(command, *request.mutable_pinned(), "Default: search");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
     if (request.pools().empty()) return InvalidArgument("--pool is required");
-    for (v1::Pool& pool : *request.mutable_pools()) pool.mutable_cluster()->MergeFrom(overrides);
-    MP_ASSIGN_OR_RETURN(const auto answer, session.client.Call<v1::SizeJobResponse>(request));
-    if (answer.has_chosen()) MP_RETURN_IF_ERROR(SavePlan(answer.plan(), save_path));
-    session.Present(answer, [&](const v1::SizeJobResponse&) { PrintCurves(request, answer); });
+    for (v1::Pool& pool : *request.mutable_pools())
+      pool.mutable_cluster()->MergeFrom(overrides);
+    MP_ASSIGN_OR_RETURN(const auto answer,
+                        session.client.Call<v1::SizeJobResponse>(request));
+    if (answer.has_chosen())
+      MP_RETURN_IF_ERROR(SavePlan(answer.plan(), save_path));
+    session.Present(answer, [&](const v1::SizeJobResponse&) {
+      PrintCurves(request, answer);
+    });
     return answer.has_chosen();
   });
 }

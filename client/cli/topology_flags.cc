@@ -7,14 +7,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "client/cli/field_text.h"
+#include "core/base/text.h"
+#include "core/hardware/catalog.h"
 #include "formats/files.h"
 #include "formats/hostlist.h"
 #include "formats/kubernetes_nodes.h"
 #include "formats/lists.h"
 #include "formats/slurm_nodes.h"
 #include "formats/slurm_topology.h"
-#include "core/base/text.h"
-#include "core/hardware/catalog.h"
 
 namespace meshplan::cli {
 namespace {
@@ -201,11 +201,13 @@ absl::StatusOr<v1::Topology> TopologyFlags::Read(const v1::Plan& plan,
     nodes.assign(plan.nodes().begin(), plan.nodes().end());
     idle.assign(plan.idle_nodes().begin(), plan.idle_nodes().end());
   }
-  // A plan that meshplan wrote says so, also for a device that only a server knows.
+  // A plan that meshplan wrote says so, also for a device that only a server
+  // knows.
   int64_t devices_per_node = plan.cluster().devices_per_node();
   if (!plan.cluster().has_devices_per_node()) {
-    MP_ASSIGN_OR_RETURN(const hardware::Accelerator* profile,
-                        hardware::Catalog::BuiltIn().Find(plan.cluster().accelerator()));
+    MP_ASSIGN_OR_RETURN(
+        const hardware::Accelerator* profile,
+        hardware::Catalog::BuiltIn().Find(plan.cluster().accelerator()));
     devices_per_node = profile->devices_per_node;
   }
   MP_ASSIGN_OR_RETURN(

@@ -47,12 +47,14 @@ constexpr double kMinSpread = 1.03;
 
 // Cut-down forms of a model, and other lengths, count as that model.
 std::pair<std::string, int64_t> ModelOf(const training::Job& job) {
-  return {std::string(job.model().model_type()), job.model().architecture().hidden.size()};
+  return {std::string(job.model().model_type()),
+          job.model().architecture().hidden.size()};
 }
 
 double Rounded(double value) {
   double rounded = value;
-  return absl::SimpleAtod(absl::StrFormat("%.4g", value), &rounded) ? rounded : value;
+  return absl::SimpleAtod(absl::StrFormat("%.4g", value), &rounded) ? rounded
+                                                                    : value;
 }
 
 void DescribeErrors(std::span<const Run> runs, Outcome& outcome) {
@@ -64,7 +66,8 @@ void DescribeErrors(std::span<const Run> runs, Outcome& outcome) {
   for (const auto& [kind, times] : by_kind) {
     auto known = std::ranges::find(all, kind, &MeasuredRuns::kind);
     if (known == all.end() && times.size() < kMinErrors) continue;
-    MeasuredRuns& measured = known == all.end() ? all.emplace_back(MeasuredRuns{kind}) : *known;
+    MeasuredRuns& measured =
+        known == all.end() ? all.emplace_back(MeasuredRuns{kind}) : *known;
     std::vector<double> ratios;
     for (const Comparison& time : times) {
       cost::Cover(runs[time.run].job, measured);
@@ -77,10 +80,12 @@ void DescribeErrors(std::span<const Run> runs, Outcome& outcome) {
     MeasuredRuns::Interval ratio = {ratios.front(), ratios.back()};
     for (size_t low = 0; low <= outside; ++low) {
       const double high = ratios[ratios.size() - 1 - outside + low];
-      if (high / ratios[low] < ratio.max / ratio.min) ratio = {ratios[low], high};
+      if (high / ratios[low] < ratio.max / ratio.min)
+        ratio = {ratios[low], high};
     }
     if (ratios.size() < kMinErrors) {
-      ratio = {std::min(ratio.min, measured.ratio.min), std::max(ratio.max, measured.ratio.max)};
+      ratio = {std::min(ratio.min, measured.ratio.min),
+               std::max(ratio.max, measured.ratio.max)};
     }
     measured.ratio = {Rounded(std::min(ratio.min, 1 / kMinSpread)),
                       Rounded(std::max(ratio.max, kMinSpread))};
@@ -90,25 +95,32 @@ void DescribeErrors(std::span<const Run> runs, Outcome& outcome) {
 }  // namespace
 
 absl::Status CheckRun(const Run& run, Budget& budget) {
-  if (!run.step_seconds && !run.peak_bytes) return InvalidArgument("has no step_seconds");
-  MP_ASSIGN_OR_RETURN(const cost::Estimate estimate, cost::EstimateJob(run.job, budget));
+  if (!run.step_seconds && !run.peak_bytes)
+    return InvalidArgument("has no step_seconds");
+  MP_ASSIGN_OR_RETURN(const cost::Estimate estimate,
+                      cost::EstimateJob(run.job, budget));
   MP_RETURN_IF_ERROR(estimate.violations.ToStatus());
-  const auto check = [](const char* name, std::optional<double> measured, double estimated) {
-    return !measured || (*measured > estimated / kMaxRatio && *measured < estimated * kMaxRatio)
+  const auto check = [](const char* name, std::optional<double> measured,
+                        double estimated) {
+    return !measured || (*measured > estimated / kMaxRatio &&
+                         *measured < estimated * kMaxRatio)
                ? absl::OkStatus()
                : InvalidArgument(name, ": is ", *measured / estimated,
                                  " times the estimate; is it in another unit?");
   };
-  MP_RETURN_IF_ERROR(check("step_seconds", run.step_seconds, estimate.step.total()));
+  MP_RETURN_IF_ERROR(
+      check("step_seconds", run.step_seconds, estimate.step.total()));
   return check("peak_gib", run.peak_bytes, estimate.memory.peak);
 }
 
-absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs, const Calibration& start, Budget& budget) {
+absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs,
+                                  const Calibration& start, Budget& budget) {
   if (runs.empty()) return InvalidArgument("there is no run to calibrate on");
   std::map<std::pair<std::string, int64_t>, int> models;
   using Sweep = std::tuple<int, std::string, const hardware::Accelerator*>;
   const auto sweep_of = [&](const training::Job& job) {
-    return Sweep(models.at(ModelOf(job)), cost::KindOf(job), job.cluster().accelerator);
+    return Sweep(models.at(ModelOf(job)), cost::KindOf(job),
+                 job.cluster().accelerator);
   };
   std::map<Sweep, double> sweep_sizes;
   for (const Run& run : runs) {
@@ -116,21 +128,27 @@ absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs, const Calibration& 
     ++sweep_sizes[sweep_of(run.job)];
   }
   Outcome outcome = {start, models.size() >= kMinModels};
-  Regression regression(start, start.measured.empty() ? 1 : kFittedDoubt, budget);
+  Regression regression(start, start.measured.empty() ? 1 : kFittedDoubt,
+                        budget);
   std::vector<Comparison> comparisons;
   std::vector<Quantity> quantities;
   std::vector<double> weights;
   std::vector<int> folds;
   for (size_t i = 0; i < runs.size(); ++i) {
     const training::Job& job = runs[i].job;
-    for (const auto& [quantity, value] : {std::pair(Quantity::kStepSeconds, runs[i].step_seconds),
-                                          std::pair(Quantity::kPeakBytes, runs[i].peak_bytes)}) {
+    for (const auto& [quantity, value] :
+         {std::pair(Quantity::kStepSeconds, runs[i].step_seconds),
+          std::pair(Quantity::kPeakBytes, runs[i].peak_bytes)}) {
       if (!value) continue;
       MP_RETURN_IF_ERROR(regression.Add(job, quantity, *value));
-      comparisons.push_back({i, *value, regression.Estimate(comparisons.size()), 0});
+      comparisons.push_back(
+          {i, *value, regression.Estimate(comparisons.size()), 0});
       quantities.push_back(quantity);
-      weights.push_back(std::min(1.0, kMaxWeightOfSweep / sweep_sizes[sweep_of(job)]));
-      folds.push_back(outcome.held_out_models ? models.at(ModelOf(job)) % kMaxFolds : i % kFoldsOfRuns);
+      weights.push_back(
+          std::min(1.0, kMaxWeightOfSweep / sweep_sizes[sweep_of(job)]));
+      folds.push_back(outcome.held_out_models
+                          ? models.at(ModelOf(job)) % kMaxFolds
+                          : i % kFoldsOfRuns);
     }
   }
   regression.Fit(weights);
@@ -146,13 +164,16 @@ absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs, const Calibration& 
     }
   }
   for (size_t i = 0; i < comparisons.size(); ++i) {
-    (quantities[i] == Quantity::kStepSeconds ? outcome.times : outcome.peaks).push_back(comparisons[i]);
+    (quantities[i] == Quantity::kStepSeconds ? outcome.times : outcome.peaks)
+        .push_back(comparisons[i]);
   }
-  for (const Calibration::Constant& constant : outcome.calibration.Constants()) {
+  for (const Calibration::Constant& constant :
+       outcome.calibration.Constants()) {
     *constant.value = std::min(Rounded(*constant.value), constant.max);
   }
   DescribeErrors(runs, outcome);
-  MP_ASSIGN_OR_RETURN(outcome.calibration, Calibration::Parse(outcome.calibration.ToJson()));
+  MP_ASSIGN_OR_RETURN(outcome.calibration,
+                      Calibration::Parse(outcome.calibration.ToJson()));
   return outcome;
 }
 

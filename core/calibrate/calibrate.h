@@ -33,15 +33,17 @@ struct Comparison {
 
 struct Outcome {
   hardware::Calibration calibration;  // Of all runs.
-  // Each model was held out in turn; otherwise there were too few, and runs were.
+  // Each model was held out in turn; otherwise there were too few, and runs
+  // were.
   bool held_out_models;
   std::vector<Comparison> times = {};
   std::vector<Comparison> peaks = {};
 };
 
-// Moves `start` towards the runs. One that has been fitted before moves only as far
-// as there are runs to insist; a nominal one is free to move.
-absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs, const hardware::Calibration& start,
+// Moves `start` towards the runs. One that has been fitted before moves only as
+// far as there are runs to insist; a nominal one is free to move.
+absl::StatusOr<Outcome> Calibrate(std::span<const Run> runs,
+                                  const hardware::Calibration& start,
                                   Budget& budget);
 
 }  // namespace meshplan::calibrate

@@ -25,7 +25,10 @@ double SecondsOf(const Job& job, const Calibration& calibration) {
   hardware::Cluster cluster = job.cluster();
   cluster.calibration = &calibration;
   Budget budget;
-  return cost::EstimateJob(Job::Create(job.model(), cluster, job.training(), job.parallelism()).value(), budget)
+  return cost::EstimateJob(Job::Create(job.model(), cluster, job.training(),
+                                       job.parallelism())
+                               .value(),
+                           budget)
       ->step.total();
 }
 
@@ -35,7 +38,9 @@ std::vector<Run> RunsOf(std::span<const char* const> configs, double factor) {
   for (const char* config : configs) {
     for (const int64_t tp : {1, 2, 4, 8}) {
       for (const int64_t length : {2048, 4096, 8192}) {
-        const Job job = TestJob(config, {.dp = 64 / tp, .tp = tp, .zero_stage = 3}, TestTraining(kMegatron, length));
+        const Job job =
+            TestJob(config, {.dp = 64 / tp, .tp = tp, .zero_stage = 3},
+                    TestTraining(kMegatron, length));
         runs.push_back({job, factor * SecondsOf(job, Calibration::BuiltIn())});
       }
     }
@@ -49,7 +54,8 @@ Outcome OutcomeOf(std::span<const Run> runs) {
 }
 
 constexpr const char* kModels[] = {
-    kLlama8b, R"({"model_type": "llama", "hidden_size": 2048})", R"({"model_type": "mistral"})"};
+    kLlama8b, R"({"model_type": "llama", "hidden_size": 2048})",
+    R"({"model_type": "mistral"})"};
 
 TEST(CalibrateTest, LearnsASlowerClusterFromOtherModels) {
   const Outcome outcome = OutcomeOf(RunsOf(kModels, 1.25));
@@ -63,9 +69,11 @@ TEST(CalibrateTest, LearnsASlowerClusterFromOtherModels) {
 }
 
 TEST(CalibrateTest, OneRunMovesItALittle) {
-  const std::vector<calibrate::Run> runs = RunsOf(std::span(kModels).first(1), 1.5);
+  const std::vector<calibrate::Run> runs =
+      RunsOf(std::span(kModels).first(1), 1.5);
   const Outcome outcome = OutcomeOf(std::span(runs).first(1));
-  const double moved = SecondsOf(runs[0].job, outcome.calibration) / outcome.times[0].before;
+  const double moved =
+      SecondsOf(runs[0].job, outcome.calibration) / outcome.times[0].before;
   EXPECT_GT(moved, 1.005);
   EXPECT_LT(moved, 1.1);
   // A fit without the run has nothing else to go by.
@@ -76,12 +84,15 @@ TEST(CalibrateTest, AWildRunPullsLittle) {
   std::vector<calibrate::Run> runs = RunsOf(std::span(kModels).first(1), 1);
   *runs[5].step_seconds *= 8;
   const Outcome outcome = OutcomeOf(runs);
-  EXPECT_NEAR(SecondsOf(runs[4].job, outcome.calibration) / *runs[4].step_seconds, 1, 0.02);
+  EXPECT_NEAR(
+      SecondsOf(runs[4].job, outcome.calibration) / *runs[4].step_seconds, 1,
+      0.02);
 }
 
 TEST(CalibrateTest, LeavesOtherChipsAlone) {
   const Outcome outcome = OutcomeOf(RunsOf(std::span(kModels).first(1), 1.25));
-  EXPECT_EQ(outcome.calibration.chips[0].bf16_products, Calibration::BuiltIn().chips[0].bf16_products);
+  EXPECT_EQ(outcome.calibration.chips[0].bf16_products,
+            Calibration::BuiltIn().chips[0].bf16_products);
 }
 
 TEST(CalibrateTest, NamesWhatIsWrongWithARun) {
@@ -89,9 +100,12 @@ TEST(CalibrateTest, NamesWhatIsWrongWithARun) {
   const calibrate::Run good = RunsOf(std::span(kModels).first(1), 1)[0];
   EXPECT_TRUE(CheckRun(good, budget).ok());
   EXPECT_THAT(CheckRun({good.job}, budget), IsInvalid("no step_seconds"));
-  EXPECT_THAT(CheckRun({good.job, *good.step_seconds * 1000}, budget), IsInvalid("another unit"));
-  EXPECT_THAT(CheckRun({TestJob(kLlama8b, {.dp = 3}), 1}, budget), IsInvalid("global batch"));
-  EXPECT_THAT(Calibrate({}, Calibration::BuiltIn(), budget), IsInvalid("no run"));
+  EXPECT_THAT(CheckRun({good.job, *good.step_seconds * 1000}, budget),
+              IsInvalid("another unit"));
+  EXPECT_THAT(CheckRun({TestJob(kLlama8b, {.dp = 3}), 1}, budget),
+              IsInvalid("global batch"));
+  EXPECT_THAT(Calibrate({}, Calibration::BuiltIn(), budget),
+              IsInvalid("no run"));
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ namespace meshplan::calibrate {
 void LeastSquares::Add(const Row& row, double target, double weight) {
   for (const auto& [i, left] : row) {
     right_[i] += weight * left * target;
-    for (const auto& [j, factor] : row) matrix_[i * size_ + j] += weight * left * factor;
+    for (const auto& [j, factor] : row)
+      matrix_[i * size_ + j] += weight * left * factor;
   }
 }
 
@@ -20,7 +21,8 @@ std::vector<double> LeastSquares::Solve(double damping) const {
   for (size_t i = 0; i < size_; ++i) {
     for (size_t row = i + 1; row < size_; ++row) {
       const double factor = a[row * size_ + i] / a[i * size_ + i];
-      for (size_t j = i; j < size_; ++j) a[row * size_ + j] -= factor * a[i * size_ + j];
+      for (size_t j = i; j < size_; ++j)
+        a[row * size_ + j] -= factor * a[i * size_ + j];
       x[row] -= factor * x[i];
     }
   }

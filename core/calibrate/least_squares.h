@@ -20,8 +20,8 @@ class LeastSquares {
   // Asks for row . x = target.
   void Add(const Row& row, double target, double weight);
 
-  // Each unknown needs an equation of its own, such as a prior. `damping` shortens
-  // the solution, as in the method of Levenberg and Marquardt.
+  // Each unknown needs an equation of its own, such as a prior. `damping`
+  // shortens the solution, as in the method of Levenberg and Marquardt.
   std::vector<double> Solve(double damping) const;
 
  private:

@@ -28,8 +28,8 @@
 namespace meshplan::calibrate {
 namespace {
 
-// The usual error of a run. Huber's loss counts a larger one by its size and not by
-// its square, so a few wild runs pull little.
+// The usual error of a run. Huber's loss counts a larger one by its size and
+// not by its square, so a few wild runs pull little.
 constexpr double kNoise = 0.04;
 constexpr double kNudge = 1e-3;
 constexpr int kMaxSteps = 40;
@@ -43,7 +43,8 @@ double Huber(double error) {
 
 }  // namespace
 
-Regression::Regression(const hardware::Calibration& start, double doubt_scale, Budget& budget)
+Regression::Regression(const hardware::Calibration& start, double doubt_scale,
+                       Budget& budget)
     : calibration_(start),
       constants_(calibration_.Constants()),
       doubt_scale_(doubt_scale),
@@ -51,26 +52,36 @@ Regression::Regression(const hardware::Calibration& start, double doubt_scale, B
   for (const auto& constant : constants_) priors_.push_back(*constant.value);
 }
 
-absl::Status Regression::Add(const training::Job& given, Quantity quantity, double measured) {
+absl::Status Regression::Add(const training::Job& given, Quantity quantity,
+                             double measured) {
   hardware::Cluster cluster = given.cluster();
   cluster.calibration = &calibration_;
-  MP_ASSIGN_OR_RETURN(const training::Job job, training::Job::Create(given.model(), cluster,
-                                                                     given.training(), given.parallelism()));
+  MP_ASSIGN_OR_RETURN(
+      const training::Job job,
+      training::Job::Create(given.model(), cluster, given.training(),
+                            given.parallelism()));
   cost::Lowerer& lowerer = lowerers_.emplace_back(budget_);
   const training::Pipeline pipeline(job);
-  MP_ASSIGN_OR_RETURN(const cost::Lowered lowered, lowerer.Lower(job, training::Variant::kTypical));
+  MP_ASSIGN_OR_RETURN(const cost::Lowered lowered,
+                      lowerer.Lower(job, training::Variant::kTypical));
   MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer.LowerWork(job));
-  MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory, JudgeMemory(job, pipeline, lowerer));
-  Measurement added = {job, quantity, measured, pipeline, cost::Groups(job), lowered, work, memory.pressure};
+  MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory,
+                      JudgeMemory(job, pipeline, lowerer));
+  Measurement added = {job,      quantity,          measured,
+                       pipeline, cost::Groups(job), lowered,
+                       work,     memory.pressure};
   for (const auto [stage, copies] : pipeline.distinct_stages) {
     added.stages.push_back(PeakOfStage(job, lowered, pipeline, stage));
   }
-  const std::string_view chip = hardware::kChipNames[static_cast<int>(cluster.accelerator->chip)];
-  const std::string_view library = hardware::kKernelLibraryNames[static_cast<int>(work->kernels.library)];
+  const std::string_view chip =
+      hardware::kChipNames[static_cast<int>(cluster.accelerator->chip)];
+  const std::string_view library =
+      hardware::kKernelLibraryNames[static_cast<int>(work->kernels.library)];
   for (int i = 0; i < std::ssize(constants_); ++i) {
     const std::string_view name = constants_[i].name;
     const std::string_view owner = name.substr(0, name.find('.'));
-    if (owner == name || owner == chip || owner == library) added.constants.push_back(i);
+    if (owner == name || owner == chip || owner == library)
+      added.constants.push_back(i);
   }
   measurements_.push_back(std::move(added));
   return absl::OkStatus();
@@ -79,13 +90,15 @@ absl::Status Regression::Add(const training::Job& given, Quantity quantity, doub
 double Regression::Estimate(size_t measurement) const {
   const Measurement& run = measurements_[measurement];
   if (run.quantity == Quantity::kStepSeconds) {
-    return cost::TimeModel(run.job, *run.work, run.groups, run.groups.flat_slowdowns)
+    return cost::TimeModel(run.job, *run.work, run.groups,
+                           run.groups.flat_slowdowns)
         .Step(run.pipeline, run.pressure)
         .total();
   }
   double peak = 0;
   for (const cost::StageMemory& stage : run.stages) {
-    peak = std::max(peak, stage.allocated() + CachedBytes(run.job, run.lowered, stage));
+    peak = std::max(
+        peak, stage.allocated() + CachedBytes(run.job, run.lowered, stage));
   }
   return peak;
 }
@@ -100,7 +113,9 @@ double Regression::Loss(std::span<const double> weights) const {
     if (weights[i] > 0) loss += weights[i] * Huber(Error(i));
   }
   for (size_t i = 0; i < constants_.size(); ++i) {
-    loss += std::pow(std::log(*constants_[i].value / priors_[i]) / (doubt_scale_ * constants_[i].doubt), 2);
+    loss += std::pow(std::log(*constants_[i].value / priors_[i]) /
+                         (doubt_scale_ * constants_[i].doubt),
+                     2);
   }
   return loss;
 }
@@ -112,7 +127,8 @@ LeastSquares Regression::Linearize(std::span<const double> weights) {
   for (size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] == 0) continue;
     const double error = Error(i);
-    const double weight = weights[i] / (kNoise * std::max(kNoise, std::abs(error)));
+    const double weight =
+        weights[i] / (kNoise * std::max(kNoise, std::abs(error)));
     row.clear();
     for (const int index : measurements_[i].constants) {
       double& value = *constants_[index].value;
@@ -126,9 +142,11 @@ LeastSquares Regression::Linearize(std::span<const double> weights) {
   }
   for (int i = 0; i < std::ssize(constants_); ++i) {
     const double doubt = doubt_scale_ * constants_[i].doubt;
-    system.Add({{i, 1}}, std::log(priors_[i] / *constants_[i].value), 1 / (doubt * doubt));
+    system.Add({{i, 1}}, std::log(priors_[i] / *constants_[i].value),
+               1 / (doubt * doubt));
     // One that is pulled past its limit stays there.
-    if (*constants_[i].value >= constants_[i].max && pull[i] > 0) system.Add({{i, 1}}, 0, 1e12);
+    if (*constants_[i].value >= constants_[i].max && pull[i] > 0)
+      system.Add({{i, 1}}, 0, 1e12);
   }
   return system;
 }
@@ -144,7 +162,8 @@ void Regression::Fit(std::span<const double> weights) {
       const std::vector<double> moves = system.Solve(damping);
       for (size_t i = 0; i < moves.size(); ++i) {
         double& value = *constants_[i].value;
-        value = std::clamp(value * std::exp(std::clamp(moves[i], -0.7, 0.7)), kMinConstant, constants_[i].max);
+        value = std::clamp(value * std::exp(std::clamp(moves[i], -0.7, 0.7)),
+                           kMinConstant, constants_[i].max);
       }
       next = Loss(weights);
       if (next < loss) break;

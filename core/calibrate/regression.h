@@ -21,26 +21,31 @@ namespace meshplan::calibrate {
 
 enum class Quantity { kStepSeconds, kPeakBytes };
 
-// Fits a calibration's constants to measurements. It works on logarithms, so that
-// errors are relative and constants stay positive.
+// Fits a calibration's constants to measurements. It works on logarithms, so
+// that errors are relative and constants stay positive.
 class Regression {
  public:
-  // A constant's prior is its value in `start`, with `doubt_scale` times its doubt.
-  Regression(const hardware::Calibration& start, double doubt_scale, Budget& budget);
+  // A constant's prior is its value in `start`, with `doubt_scale` times its
+  // doubt.
+  Regression(const hardware::Calibration& start, double doubt_scale,
+             Budget& budget);
   Regression(const Regression&) = delete;
   Regression& operator=(const Regression&) = delete;
 
-  absl::Status Add(const training::Job& job, Quantity quantity, double measured);
+  absl::Status Add(const training::Job& job, Quantity quantity,
+                   double measured);
 
-  // Goes on from the present constants. `weights` has one for each measurement, and
-  // 0 holds it out.
+  // Goes on from the present constants. `weights` has one for each measurement,
+  // and 0 holds it out.
   void Fit(std::span<const double> weights);
 
   // With the present constants.
   double Estimate(size_t measurement) const;
 
   const hardware::Calibration& calibration() const { return calibration_; }
-  void Set(const hardware::Calibration& calibration) { calibration_ = calibration; }
+  void Set(const hardware::Calibration& calibration) {
+    calibration_ = calibration;
+  }
 
  private:
   struct Measurement {

@@ -28,11 +28,13 @@ class BlockSizes {
   // With routing in balance, a device gets the rows that it sends: those of its
   // share of the tokens. The ranks of etp then gather theirs.
   double Rows(model::Value value) const {
-    if (!IsRouted(value)) return IsCut(value) ? 1 : 1.0 / job_.sequence_shards();
+    if (!IsRouted(value))
+      return IsCut(value) ? 1 : 1.0 / job_.sequence_shards();
     const model::Dispatch& dispatch = *job_.model().dispatch();
-    const double rows = dispatch.runs_all_experts && job_.traits().runs_transformers
-                            ? dispatch.experts
-                            : block_.activations[value].routed_rows;
+    const double rows =
+        dispatch.runs_all_experts && job_.traits().runs_transformers
+            ? dispatch.experts
+            : block_.activations[value].routed_rows;
     return rows * job_.expert_tp() / job_.parallelism().tp;
   }
   double Features(model::Value value) const {

@@ -25,9 +25,11 @@
 namespace meshplan::cost {
 namespace {
 
-void AddCaveats(const training::Job& job, const TimeRange& range, Violations& caveats) {
+void AddCaveats(const training::Job& job, const TimeRange& range,
+                Violations& caveats) {
   for (const Violation& caveat : job.model().caveats().items()) {
-    if (caveat.code == "PREDICTION_LAYERS" && job.training().mtp_layers > 0) continue;
+    if (caveat.code == "PREDICTION_LAYERS" && job.training().mtp_layers > 0)
+      continue;
     caveats.Add(caveat.code, caveat.field, caveat.message);
   }
   if (!job.model().architecture().towers.empty()) {
@@ -42,35 +44,43 @@ void AddCaveats(const training::Job& job, const TimeRange& range, Violations& ca
   }
   job.framework().AddCaveats(job, caveats);
   if (job.parallelism().ep > 1) {
-    caveats.Add("BALANCED_ROUTING", "parallelism.ep",
-                "routing is taken to be balanced; real routing has cost 8% to 20% "
-                "of the throughput");
+    caveats.Add(
+        "BALANCED_ROUTING", "parallelism.ep",
+        "routing is taken to be balanced; real routing has cost 8% to 20% "
+        "of the throughput");
   }
   if (const std::string_view setting = UnbackedSetting(job); !setting.empty()) {
-    caveats.Add("UNMEASURED", "training", "no run or trace backs the memory of ", setting,
+    caveats.Add("UNMEASURED", "training",
+                "no run or trace backs the memory of ", setting,
                 ", so the fit has wider margins");
   }
   if (!range.unmeasured.empty()) {
-    caveats.Add("UNMEASURED", "training", "no run was timed for ", range.unmeasured,
+    caveats.Add("UNMEASURED", "training", "no run was timed for ",
+                range.unmeasured,
                 "; time one before you rely on the step time");
   }
 }
 
 }  // namespace
 
-absl::StatusOr<Estimate> EstimateJob(const training::Job& job, Budget& budget,
-                                     const std::optional<AxisSlowdowns>& slowdowns) {
+absl::StatusOr<Estimate> EstimateJob(
+    const training::Job& job, Budget& budget,
+    const std::optional<AxisSlowdowns>& slowdowns) {
   const training::Parallelism& p = job.parallelism();
   // What it gives is small beside what the caller then writes.
   const Budget::Scope scope(budget);
-  MP_RETURN_IF_ERROR(budget.Reserve(p.pp * p.virtual_stages, 8 * sizeof(Estimate::Stage)));
-  MP_RETURN_IF_ERROR(budget.Spend(10'000 + 1000 * p.pp + training::Pipeline::WorkOf(job)));
+  MP_RETURN_IF_ERROR(
+      budget.Reserve(p.pp * p.virtual_stages, 8 * sizeof(Estimate::Stage)));
+  MP_RETURN_IF_ERROR(
+      budget.Spend(10'000 + 1000 * p.pp + training::Pipeline::WorkOf(job)));
   Lowerer lowerer(budget);
-  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, training::Variant::kTypical));
+  MP_ASSIGN_OR_RETURN(const Lowered lowered,
+                      lowerer.Lower(job, training::Variant::kTypical));
   MP_ASSIGN_OR_RETURN(const ModelWork* work, lowerer.LowerWork(job));
   const training::Pipeline pipeline(job);
   const Groups groups(job);
-  const TimeModel time(job, *work, groups, slowdowns.value_or(groups.flat_slowdowns));
+  const TimeModel time(job, *work, groups,
+                       slowdowns.value_or(groups.flat_slowdowns));
   const TimeRange range = RangeOf(job);
   Estimate estimate;
   CheckRules(job, estimate.violations);
@@ -81,7 +91,8 @@ absl::StatusOr<Estimate> EstimateJob(const training::Job& job, Budget& budget,
     return InvalidArgument(
         "training.sequence_length, parallelism.micro_batch_size: a device "
         "would hold ",
-        estimate.memory.peak + estimate.memory.host, " bytes, which overflows 64 bits");
+        estimate.memory.peak + estimate.memory.host,
+        " bytes, which overflows 64 bits");
   }
   estimate.step = time.Step(pipeline, estimate.memory.pressure);
   estimate.min_step_seconds = estimate.step.total() * range.ratio.min;
@@ -89,11 +100,13 @@ absl::StatusOr<Estimate> EstimateJob(const training::Job& job, Budget& budget,
   estimate.flops_utilization =
       ModelFlopsPerToken(job) * job.training().sequence_length *
       job.training().global_batch_size /
-      (estimate.step.total() * job.cluster().device.flops * p.dp * p.tp * p.pp * p.cp);
+      (estimate.step.total() * job.cluster().device.flops * p.dp * p.tp * p.pp *
+       p.cp);
   for (int64_t stage = 0; stage < p.pp; ++stage) {
     const StageMemory memory = PeakOfStage(job, lowered, pipeline, stage);
     estimate.stages.push_back({pipeline.stages[stage].layer_count, memory,
-                               CachedBytes(job, lowered, memory), time.MicroBatch(pipeline, stage)});
+                               CachedBytes(job, lowered, memory),
+                               time.MicroBatch(pipeline, stage)});
   }
   return estimate;
 }

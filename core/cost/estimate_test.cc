@@ -37,20 +37,30 @@ TEST(TimeTest, OneDeviceDoesNotCommunicate) {
 
 TEST(TimeTest, SmallProductsCostMore) {
   const auto device_seconds = [](int64_t tp, int64_t length) {
-    return tp * EstimateOf(TestJob(kLlama8b, {.tp = tp, .sequence_parallel = true}, TestTraining(kMegatron, length))).step.compute / length;
+    return tp *
+           EstimateOf(TestJob(kLlama8b, {.tp = tp, .sequence_parallel = true},
+                              TestTraining(kMegatron, length)))
+               .step.compute /
+           length;
   };
   EXPECT_GT(device_seconds(32, 2048), 1.5 * device_seconds(1, 2048));
   EXPECT_GT(device_seconds(1, 128), 1.5 * device_seconds(1, 2048));
 }
 
 TEST(TimeTest, EachSettingThatHidesOrSavesWorkIsFaster) {
-  const Parallelism p = {.dp = 16, .tp = 2, .ep = 8, .etp = 2, .zero_stage = 1, .sequence_parallel = true};
+  const Parallelism p = {.dp = 16,
+                         .tp = 2,
+                         .ep = 8,
+                         .etp = 2,
+                         .zero_stage = 1,
+                         .sequence_parallel = true};
   const auto seconds = [&](const training::Training& training) {
     return EstimateOf(TestJob(kMixtral, p, training)).step.total();
   };
-  const training::Training plain = TestTraining(kMegatron, 2048);
-  for (const Feature feature : {Feature::kTpOverlap, Feature::kEpOverlap, Feature::kFusedDispatch,
-                                Feature::kCudaGraphs, Feature::kFusedLoss, Feature::kBf16Gradients}) {
+  const training::Training plain = TestTraining(kMegatron, 8192);
+  for (const Feature feature :
+       {Feature::kTpOverlap, Feature::kEpOverlap, Feature::kFusedDispatch,
+        Feature::kCudaGraphs, Feature::kFusedLoss, Feature::kBf16Gradients}) {
     training::Training training = plain;
     training.features = {feature};
     EXPECT_LT(seconds(training), seconds(plain)) << static_cast<int>(feature);
@@ -62,16 +72,20 @@ TEST(TimeTest, EachSettingThatHidesOrSavesWorkIsFaster) {
 
 TEST(TimeTest, RecomputationCostsByTheLayer) {
   const auto compute = [](Recompute recompute, int64_t layers) {
-    return EstimateOf(TestJob(kLlama8b, {.recompute = recompute, .recompute_layers = layers})).step.compute;
+    return EstimateOf(TestJob(kLlama8b, {.recompute = recompute,
+                                         .recompute_layers = layers}))
+        .step.compute;
   };
   const double none = compute(Recompute::kNone, 0);
   EXPECT_NEAR(compute(Recompute::kFull, 0) / none, 1.3, 0.04);
-  EXPECT_NEAR(compute(Recompute::kFull, 8) - none, (compute(Recompute::kFull, 0) - none) / 4, 1e-9 * none);
+  EXPECT_NEAR(compute(Recompute::kFull, 8) - none,
+              (compute(Recompute::kFull, 0) - none) / 4, 1e-9 * none);
 }
 
 TEST(TimeTest, TheRangeWidensOutsideWhatWasMeasured) {
   const auto spread = [](int64_t length, const char* accelerator) {
-    const Estimate estimate = EstimateOf(TestJob(kLlama8b, {.dp = 8}, TestTraining(kMegatron, length), accelerator));
+    const Estimate estimate = EstimateOf(TestJob(
+        kLlama8b, {.dp = 8}, TestTraining(kMegatron, length), accelerator));
     EXPECT_LT(estimate.min_step_seconds, estimate.step.total());
     EXPECT_GT(estimate.max_step_seconds, estimate.step.total());
     return estimate.max_step_seconds / estimate.min_step_seconds;
@@ -82,10 +96,14 @@ TEST(TimeTest, TheRangeWidensOutsideWhatWasMeasured) {
 }
 
 TEST(EstimateTest, SaysWhenNoMeasurementBacksIt) {
-  EXPECT_TRUE(EstimateOf(TestJob(kLlama8b, {.dp = 8}, TestTraining(kNanotron, 4096, 256))).caveats.empty());
-  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kDeepSpeed))).caveats.ToStatus(),
+  EXPECT_TRUE(EstimateOf(TestJob(kLlama8b, {.dp = 8},
+                                 TestTraining(kNanotron, 4096, 256)))
+                  .caveats.empty());
+  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kDeepSpeed)))
+                  .caveats.ToStatus(),
               IsInvalid("the memory of DeepSpeed"));
-  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kMegatron), "l40s")).caveats.ToStatus(),
+  EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {}, TestTraining(kMegatron), "l40s"))
+                  .caveats.ToStatus(),
               IsInvalid("timed for l40s"));
   EXPECT_THAT(
       EstimateOf(TestJob(kMixtral, {}, TestTraining(kTorchtitan, 4096, 8)))

@@ -8,8 +8,8 @@
 
 namespace meshplan::cost {
 
-// How long one device computes on one micro-batch, in seconds. Its arguments must
-// outlive it.
+// How long one device computes on one micro-batch, in seconds. Its arguments
+// must outlive it.
 class KernelTime {
  public:
   KernelTime(const training::Job& job, const training::Kernels& kernels);
@@ -18,17 +18,20 @@ class KernelTime {
   double Backward(const Work& work) const;
   // The part of a forward pass that is attention's.
   double Attention(const Work& work) const;
-  // With nothing but the arithmetic, at the best speed: no forward and backward of
-  // `work` take less for each token.
+  // With nothing but the arithmetic, at the best speed: no forward and backward
+  // of `work` take less for each token.
   double MinPerToken(const Work& work) const;
 
   double Moving(double bytes) const { return bytes * seconds_per_byte_; }
-  double Multiplying(double flops) const { return flops * plain_.seconds_per_flop; }
+  double Multiplying(double flops) const {
+    return flops * plain_.seconds_per_flop;
+  }
 
  private:
   struct Format {
     double seconds_per_flop;
-    double edge_bytes;    // Exposed traffic for each element that is read or written.
+    double edge_bytes;    // Exposed traffic for each element that is read or
+                          // written.
     double weight_bytes;  // The same for each weight.
   };
 

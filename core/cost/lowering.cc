@@ -25,7 +25,8 @@ using training::Job;
 absl::StatusOr<const ModelParameters*> Lowerer::ParametersOf(const Job& job) {
   auto known = parameters_.find(CutOf(job));
   if (known == parameters_.end()) {
-    MP_ASSIGN_OR_RETURN(ModelParameters laid_out, ModelParameters::Of(job, budget_));
+    MP_ASSIGN_OR_RETURN(ModelParameters laid_out,
+                        ModelParameters::Of(job, budget_));
     known = parameters_.emplace(CutOf(job), std::move(laid_out)).first;
   }
   return &known->second;
@@ -33,30 +34,38 @@ absl::StatusOr<const ModelParameters*> Lowerer::ParametersOf(const Job& job) {
 
 absl::Status Lowerer::ChargeForOps(const Job& job) {
   int64_t ops = 8;
-  for (const model::Block& kind : job.model().layers().kinds) ops += kind.ops.size();
+  for (const model::Block& kind : job.model().layers().kinds)
+    ops += kind.ops.size();
   MP_RETURN_IF_ERROR(budget_.Reserve(ops, 128));
   return budget_.Spend(400 * ops);
 }
 
-absl::StatusOr<Lowered> Lowerer::Lower(const Job& job, training::Variant variant) {
+absl::StatusOr<Lowered> Lowerer::Lower(const Job& job,
+                                       training::Variant variant) {
   const training::Parallelism& p = job.parallelism();
   const auto kernels = [&] { return job.framework().KernelsOf(job, variant); };
   Lowered lowered = {job.framework().RuntimeOf(job, variant), {}, {}, {}};
   MP_ASSIGN_OR_RETURN(lowered.parameters, ParametersOf(job));
 
-  const std::tuple sharding = {CutOf(job), p.zero_stage, job.state_shards(), p.pp > 1, variant};
+  const std::tuple sharding = {CutOf(job), p.zero_stage, job.state_shards(),
+                               p.pp > 1, variant};
   auto state = states_.find(sharding);
   if (state == states_.end()) {
     const int64_t blocks = lowered.parameters->layers.size() + 5;
     MP_RETURN_IF_ERROR(budget_.Reserve(blocks, sizeof(BlockState)));
     MP_RETURN_IF_ERROR(budget_.Spend(200 * blocks));
-    state = states_.try_emplace(sharding, job, kernels(), lowered.runtime, *lowered.parameters).first;
+    state = states_
+                .try_emplace(sharding, job, kernels(), lowered.runtime,
+                             *lowered.parameters)
+                .first;
   }
   lowered.state = &state->second;
 
-  const auto [activations, is_new] = activations_.try_emplace(
-      {CutOf(job), p.sequence_parallel, p.cp > 1, lowered.runtime.weights.sharded, p.recompute == training::Recompute::kFull,
-       job.recomputed_modules().bits(), variant});
+  const auto [activations, is_new] =
+      activations_.try_emplace({CutOf(job), p.sequence_parallel, p.cp > 1,
+                                lowered.runtime.weights.sharded,
+                                p.recompute == training::Recompute::kFull,
+                                job.recomputed_modules().bits(), variant});
   lowered.activations = &activations->second;
   if (!is_new) return lowered;
   MP_RETURN_IF_ERROR(ChargeForOps(job));

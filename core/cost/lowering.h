@@ -56,11 +56,12 @@ class Lowerer {
 
   Budget& budget_;
   absl::node_hash_map<Cut, ModelParameters> parameters_;
-  absl::node_hash_map<std::tuple<Cut, int64_t, int64_t, bool, training::Variant>,
-                      ModelState>
+  absl::node_hash_map<
+      std::tuple<Cut, int64_t, int64_t, bool, training::Variant>, ModelState>
       states_;
-  absl::node_hash_map<std::tuple<Cut, bool, bool, bool, bool, uint32_t, training::Variant>,
-                      ModelActivations>
+  absl::node_hash_map<
+      std::tuple<Cut, bool, bool, bool, bool, uint32_t, training::Variant>,
+      ModelActivations>
       activations_;
   absl::node_hash_map<std::tuple<Cut, bool, uint32_t>, ModelWork> works_;
 };

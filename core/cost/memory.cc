@@ -22,18 +22,18 @@ using training::Variant;
 // The largest peak measured on an H100 leaves 2.2 GiB of it unused.
 constexpr int64_t kRuntimeBytes = int64_t{2} << 30;
 
-// How far an account may be off. The first is the p90 of the errors on traces and
-// runs, and the second a guess for what none of them backs; see docs/figures.md.
+// How far an account may be off. The first is the p90 of the errors on traces
+// and runs, and the second a guess for what none of them backs; see
+// docs/figures.md.
 constexpr double kBackedError = 0.03;
 constexpr double kUnbackedError = 0.10;
-// A full device gives its cache back, but not the gaps between live tensors. This
-// share of what a step allocates and frees keeps the published runs that ran out of
-// memory from kYes.
+// A full device gives its cache back, but not the gaps between live tensors.
+// This share of what a step allocates and frees keeps the published runs that
+// ran out of memory from kYes.
 constexpr double kFragmentation = 0.15;
 
 double ErrorOf(const Job& job) {
-  return UnbackedSetting(job).empty() ? kBackedError
-                                                      : kUnbackedError;
+  return UnbackedSetting(job).empty() ? kBackedError : kUnbackedError;
 }
 
 struct Worst {
@@ -53,9 +53,12 @@ absl::StatusOr<Worst> WorstStage(const Job& job, Variant variant,
     const StageMemory memory = PeakOfStage(job, lowered, pipeline, stage);
     const double allocated = memory.allocated();
     worst.allocated = std::max(worst.allocated, allocated);
-    worst.peak = std::max(worst.peak, allocated + CachedBytes(job, lowered, memory));
-    worst.safe = std::max(worst.safe, allocated * (1 + error) + kFragmentation * memory.transient);
-    worst.host = std::max(worst.host, memory.host * job.cluster().devices_per_node);
+    worst.peak =
+        std::max(worst.peak, allocated + CachedBytes(job, lowered, memory));
+    worst.safe = std::max(worst.safe, allocated * (1 + error) +
+                                          kFragmentation * memory.transient);
+    worst.host =
+        std::max(worst.host, memory.host * job.cluster().devices_per_node);
   }
   return worst;
 }
@@ -64,14 +67,16 @@ absl::StatusOr<Worst> WorstStage(const Job& job, Variant variant,
 
 std::string_view UnbackedSetting(const Job& job) {
   const training::Training& training = job.training();
-  if (training.has(training::Feature::kOffloadOptimizer) || training.offloaded_layers > 0) {
+  if (training.has(training::Feature::kOffloadOptimizer) ||
+      training.offloaded_layers > 0) {
     return "offloading";
   }
   if (training.optimizer != training::OptimizerKind::kAdam) {
     return OptimizerOf(training.optimizer).name;
   }
   if (training.lora && training.lora->base_bits == 8) return "an 8-bit base";
-  if (!job.model().has_plain_mixers()) return "recurrent, indexed or compressed attention";
+  if (!job.model().has_plain_mixers())
+    return "recurrent, indexed or compressed attention";
   return job.framework().UnbackedSetting(job);
 }
 
@@ -81,12 +86,16 @@ int64_t UsableBytes(const hardware::Capacities& device) {
 
 double CachedBytes(const Job& job, const Lowered& lowered,
                    const StageMemory& memory) {
-  const double inputs = lowered.runtime.caches_inputs
-                            ? 2 * job.tokens() * job.model().architecture().hidden.size()
-                            : 0;
+  const double inputs =
+      lowered.runtime.caches_inputs
+          ? 2 * job.tokens() * job.model().architecture().hidden.size()
+          : 0;
   const hardware::Calibration& calibration = *job.cluster().calibration;
-  const double wanted = calibration.of(lowered.activations->library).cached_share * memory.transient +
-                        calibration.cached_logits * memory.logits + calibration.cached_inputs * inputs + calibration.cached_bytes;
+  const double wanted =
+      calibration.of(lowered.activations->library).cached_share *
+          memory.transient +
+      calibration.cached_logits * memory.logits +
+      calibration.cached_inputs * inputs + calibration.cached_bytes;
   const double free = UsableBytes(job.cluster().device) - memory.allocated();
   return std::clamp(free, 0.0, wanted);
 }
@@ -111,12 +120,14 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const Job& job,
   const double host = job.cluster().host_memory_bytes;
   const bool host_overflows = host > 0 && leanest.host > host;
   // The data loader and the processes themselves need some too.
-  const bool host_is_safe = host == 0 || costliest.host * (1 + kUnbackedError) <= host;
+  const bool host_is_safe =
+      host == 0 || costliest.host * (1 + kUnbackedError) <= host;
   const double margin = typical.safe - typical.allocated;
   return MemoryVerdict{
-      .fit = leanest.allocated > usable * (1 + error) || host_overflows ? Fit::kNo
-             : costliest.safe <= usable && host_is_safe                 ? Fit::kYes
-                                                                        : Fit::kMarginal,
+      .fit = leanest.allocated > usable * (1 + error) || host_overflows
+                 ? Fit::kNo
+             : costliest.safe <= usable && host_is_safe ? Fit::kYes
+                                                        : Fit::kMarginal,
       .allocated = typical.allocated,
       .peak = typical.peak,
       .host = typical.host,
@@ -128,15 +139,18 @@ absl::StatusOr<double> MinStateBytes(const Job& job, Lowerer& lowerer) {
   int64_t zero_stage = 3;
   while (!job.traits().zero_stages.contains(zero_stage)) --zero_stage;
   MP_ASSIGN_OR_RETURN(const Job alone, job.With({.zero_stage = zero_stage}));
-  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(alone, Variant::kLeanest));
+  MP_ASSIGN_OR_RETURN(const Lowered lowered,
+                      lowerer.Lower(alone, Variant::kLeanest));
   BlockState all = lowered.state->embedding;
   all.Add(lowered.state->head);
-  for (const int kind : job.model().layers().kind_of_layer) all.Add(lowered.state->layers[kind]);
+  for (const int kind : job.model().layers().kind_of_layer)
+    all.Add(lowered.state->layers[kind]);
   return all.weights + all.gradients + all.optimizer;
 }
 
 absl::StatusOr<bool> ActivationsOverflow(const Job& job, Lowerer& lowerer) {
-  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, Variant::kLeanest));
+  MP_ASSIGN_OR_RETURN(const Lowered lowered,
+                      lowerer.Lower(job, Variant::kLeanest));
   return MinActivationBytes(job, lowered) >
          UsableBytes(job.cluster().device) * (1 + kUnbackedError);
 }

@@ -18,7 +18,8 @@ enum class Fit { kYes, kMarginal, kNo };
 // The device's memory, less the CUDA context and NCCL's own.
 int64_t UsableBytes(const hardware::Capacities& device);
 
-// A setting of the job whose memory no run or trace backs; empty if there is none.
+// A setting of the job whose memory no run or trace backs; empty if there is
+// none.
 std::string_view UnbackedSetting(const training::Job& job);
 
 // What the allocator reserves beyond a stage's allocated bytes.
@@ -41,11 +42,13 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const training::Job& job,
                                           const training::Pipeline& pipeline,
                                           Lowerer& lowerer);
 
-// The least that the state needs on all devices together, however it is sharded.
-absl::StatusOr<double> MinStateBytes(const training::Job& job, Lowerer& lowerer);
+// The least that the state needs on all devices together, however it is
+// sharded.
+absl::StatusOr<double> MinStateBytes(const training::Job& job,
+                                     Lowerer& lowerer);
 
-// Whether one micro-batch's activations alone are too much, even if all layers are
-// recomputed.
+// Whether one micro-batch's activations alone are too much, even if all layers
+// are recomputed.
 absl::StatusOr<bool> ActivationsOverflow(const training::Job& job,
                                          Lowerer& lowerer);
 

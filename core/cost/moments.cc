@@ -150,7 +150,8 @@ class Timeline {
     embedded_ = first_ ? tokens_ * activations_.embedding.saved_bytes : 0;
     kept_in_flight_ = in_flight_ * (all * on_device + embedded_);
     if (runtime_.holds_tp_buffers && p_.tp > 1) {
-      resting_.buffers += (in_flight_ - 1) * 2 * tokens_ * job_.model().architecture().hidden.size();
+      resting_.buffers += (in_flight_ - 1) * 2 * tokens_ *
+                          job_.model().architecture().hidden.size();
     }
   }
 

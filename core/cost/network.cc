@@ -7,8 +7,8 @@
 #include <numeric>
 #include <string_view>
 
-#include "core/hardware/calibration.h"
 #include "core/hardware/accelerator.h"
+#include "core/hardware/calibration.h"
 #include "core/hardware/cluster.h"
 #include "core/mesh/mesh.h"
 #include "core/training/job.h"
@@ -82,15 +82,16 @@ GroupCost::GroupCost(const training::Job& job, const Groups& groups,
                             ? groups.devices_per_node
                             : groups.nvlink_run;
     local_ *= slowdowns[axis] == 0
-                 ? span.size
-                 : std::clamp<int64_t>(run / span.stride, 1, span.size - 1);
+                  ? span.size
+                  : std::clamp<int64_t>(run / span.stride, 1, span.size - 1);
     slowdown = std::max(slowdown, slowdowns[axis]);
   }
   if (size_ == 1) return;
   const hardware::Capacities& device = job.cluster().device;
   const hardware::Calibration& calibration = *job.cluster().calibration;
   const double near = nvlink_bandwidth_ =
-      device.nvlink_bandwidth * calibration.of(job.cluster().accelerator->chip).nvlink;
+      device.nvlink_bandwidth *
+      calibration.of(job.cluster().accelerator->chip).nvlink;
   if (slowdown == 0) {
     ring_ = exchange_ = send_ = {near, library.collective_seconds};
     return;
@@ -111,7 +112,8 @@ GroupCost::GroupCost(const training::Job& job, const Groups& groups,
 }
 
 double GroupCost::Dispatch(double bytes, double count, double copies) const {
-  // Of n equal targets, each is missed by all copies with chance (1 - 1/n)^copies.
+  // Of n equal targets, each is missed by all copies with chance (1 -
+  // 1/n)^copies.
   const auto others_reached = [&](double n) {
     return (n - 1) * (1 - std::pow(1 - 1 / n, copies));
   };

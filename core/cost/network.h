@@ -75,12 +75,14 @@ class GroupCost {
     return exchange_.Seconds(hardware::Collective::kAllToAll, size_, bytes,
                              count);
   }
-  // The same, where a token that has `copies` rows for the ranks crosses each link
-  // only once.
+  // The same, where a token that has `copies` rows for the ranks crosses each
+  // link only once.
   double Dispatch(double bytes, double count, double copies) const;
   // `count` sends to one neighbour.
   double Send(double bytes, double count) const {
-    return size_ > 1 ? send_.Seconds(hardware::Collective::kPermute, size_, bytes, count) : 0;
+    return size_ > 1 ? send_.Seconds(hardware::Collective::kPermute, size_,
+                                     bytes, count)
+                     : 0;
   }
 
  private:

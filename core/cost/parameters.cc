@@ -44,14 +44,15 @@ class Collector {
       MP_RETURN_IF_ERROR(AddLayer(layer, out_.layers.emplace_back()));
     }
     MP_RETURN_IF_ERROR(AddEnd(model.embedding.parameters, out_.embedding));
-    MP_RETURN_IF_ERROR(
-        AddEnd(std::span(model.embedding.parameters).first(1), out_.token_table));
+    MP_RETURN_IF_ERROR(AddEnd(std::span(model.embedding.parameters).first(1),
+                              out_.token_table));
     MP_RETURN_IF_ERROR(AddEnd(model.final_norm.parameters, out_.head));
     MP_RETURN_IF_ERROR(AddEnd(model.head.parameters, out_.head));
     // It joins the last hidden state and the next token's embedding.
-    const Parameter join = {
-        "", {{model::DimName::kMlp, model.hidden.size()},
-             {model::DimName::kEmbed, 2 * model.hidden.size()}}, 0};
+    const Parameter join = {"",
+                            {{model::DimName::kMlp, model.hidden.size()},
+                             {model::DimName::kEmbed, 2 * model.hidden.size()}},
+                            0};
     if (job_.training().mtp_layers > 0) {
       MP_RETURN_IF_ERROR(AddEnd({&join, 1}, out_.prediction));
     }
@@ -67,17 +68,23 @@ class Collector {
  private:
   void Append(const LocalTensor& tensor, BlockParameters& block) const {
     const auto flops = OptimizerOf(job_.training().optimizer).step_flops;
-    if (tensor.trained && flops != nullptr) block.optimizer_flops += flops(tensor.shape);
+    if (tensor.trained && flops != nullptr)
+      block.optimizer_flops += flops(tensor.shape);
     block.tensors.push_back(tensor);
     for (ParameterCount* count : {&block.all, &block.trained}) {
-      (tensor.of_experts ? count->expert : count->dense) += tensor.shape.elements();
+      (tensor.of_experts ? count->expert : count->dense) +=
+          tensor.shape.elements();
       if (!tensor.trained) break;
     }
   }
 
   // A tower's block counts as one flat tensor.
   void AddWhole(int64_t elements) {
-    Append({{1, 1.0 * elements, 1, false}, elements, false, lora_ == nullptr, false},
+    Append({{1, 1.0 * elements, 1, false},
+            elements,
+            false,
+            lora_ == nullptr,
+            false},
            out_.towers);
   }
 
@@ -93,7 +100,8 @@ class Collector {
     const size_t rows = std::min(stacked + 1, shape.size());
     return LocalTensor{
         .shape = {1.0 * SaturatingProduct(dims.first(stacked)),
-                  1.0 * SaturatingProduct(dims.subspan(stacked, rows - stacked)),
+                  1.0 *
+                      SaturatingProduct(dims.subspan(stacked, rows - stacked)),
                   1.0 * SaturatingProduct(dims.subspan(rows)), false},
         .first_dim = shape.empty() ? 1 : shape[0],
         .of_experts = parameter.of_experts(),
@@ -104,8 +112,9 @@ class Collector {
   absl::Status AddEnd(std::span<const Parameter> parameters,
                       BlockParameters& block) {
     for (const Parameter& parameter : parameters) {
-      MP_ASSIGN_OR_RETURN(const LocalTensor tensor,
-                          LayOut(parameter, IsTrained(job_.training(), parameter)));
+      MP_ASSIGN_OR_RETURN(
+          const LocalTensor tensor,
+          LayOut(parameter, IsTrained(job_.training(), parameter)));
       Append(tensor, block);
     }
     return absl::OkStatus();
@@ -113,7 +122,8 @@ class Collector {
 
   absl::Status AddLayer(const Block& layer, BlockParameters& block) {
     for (const Parameter& parameter : layer.parameters) {
-      MP_ASSIGN_OR_RETURN(LocalTensor tensor, LayOut(parameter, lora_ == nullptr));
+      MP_ASSIGN_OR_RETURN(LocalTensor tensor,
+                          LayOut(parameter, lora_ == nullptr));
       tensor.quantizable = tensor.shape.hidden =
           training::IsQuantizable(layer, parameter, /*with_experts=*/true);
       Append(tensor, block);
@@ -123,7 +133,8 @@ class Collector {
       return absl::OkStatus();
     }
     for (const Parameter& adapter : AdaptersOf(*lora_, layer)) {
-      MP_ASSIGN_OR_RETURN(LocalTensor tensor, LayOut(adapter, /*trained=*/true));
+      MP_ASSIGN_OR_RETURN(LocalTensor tensor,
+                          LayOut(adapter, /*trained=*/true));
       tensor.shape.hidden = true;
       Append(tensor, block);
     }
@@ -168,7 +179,8 @@ absl::StatusOr<ModelParameters> ModelParameters::Of(const training::Job& job,
   return Collector(job, std::move(mesh), budget).Run();
 }
 
-StageParameters ModelParameters::On(const training::Job& job, const training::Pipeline& pipeline,
+StageParameters ModelParameters::On(const training::Job& job,
+                                    const training::Pipeline& pipeline,
                                     int64_t stage) const {
   StageParameters sum;
   const auto add = [&](const BlockParameters& block, double copies) {

@@ -40,7 +40,8 @@ struct BlockParameters {
 
 // Those of `count` that one device updates, where ZeRO shards the optimizer.
 inline double Owned(const training::Job& job, ParameterCount count) {
-  return count.dense / job.state_shards() + (count.expert > 0 ? count.expert / job.expert_dp() : 0);
+  return count.dense / job.state_shards() +
+         (count.expert > 0 ? count.expert / job.expert_dp() : 0);
 }
 
 // Whether the head's stage needs the tokens' table, if that is not the first.
@@ -60,8 +61,8 @@ struct ModelParameters {
   static absl::StatusOr<ModelParameters> Of(const training::Job& job,
                                             Budget& budget);
 
-  StageParameters On(const training::Job& job, const training::Pipeline& pipeline,
-                     int64_t stage) const;
+  StageParameters On(const training::Job& job,
+                     const training::Pipeline& pipeline, int64_t stage) const;
 
   std::vector<BlockParameters> layers;  // By kind.
   BlockParameters embedding;

@@ -324,7 +324,8 @@ class Saver {
   void SaveMaterialized(const model::Attention& attention, const Op& op,
                         double scores) {
     // Softmax's output; with dropout its mask and result; a soft cap's tanh.
-    const bool float32 = kernels_.pytorch_attention && !attention.sinks;
+    const bool float32 =
+        kernels_.pytorch_attention && attention.float32_softmax;
     SaveScores(scores * ((float32 ? 6 : 2) +
                          (attention.dropout > 0 ? (float32 ? 1 : 3) : 0) +
                          (attention.softcap > 0 ? 2 : 0)));

@@ -34,9 +34,9 @@ BlockState StateOf(const training::Job& job, const training::Kernels& kernels,
     const bool pads = runtime.units.pads_rows &&
                       !(tensor.of_experts && job.parallelism().ep > 1 &&
                         shards > tensor.first_dim);
-    const double padded =
-        pads ? elements / tensor.first_dim * CeilDiv(tensor.first_dim, shards) * shards
-             : elements;
+    const double padded = pads ? elements / tensor.first_dim *
+                                     CeilDiv(tensor.first_dim, shards) * shards
+                               : elements;
     const auto hold = [&](StateKind kind, double bytes_each, double& item) {
       (kind.on_host ? state.host : item) +=
           bytes_each * (kind.sharded ? padded / shards : elements);
@@ -49,7 +49,9 @@ BlockState StateOf(const training::Job& job, const training::Kernels& kernels,
       weight = lora->base_bits / 8.0;
       gathered = std::min(gathered, weight);
       // At 8 bits each row has a float32 scale.
-      state.weights += elements * (lora->base_bits == 4 ? kScaleBytes : 4 / tensor.shape.columns);
+      state.weights +=
+          elements *
+          (lora->base_bits == 4 ? kScaleBytes : 4 / tensor.shape.columns);
     } else if (tensor.quantizable && runtime.quantized_weight_bytes > 0) {
       weight = runtime.quantized_weight_bytes;
     }
@@ -63,7 +65,9 @@ BlockState StateOf(const training::Job& job, const training::Kernels& kernels,
                                                      : runtime.moments.bytes;
     const double moments =
         moment * optimizer.moments(tensor.shape.hidden).size() +
-        (optimizer.factor_bytes ? optimizer.factor_bytes(tensor.shape) / elements : 0);
+        (optimizer.factor_bytes
+             ? optimizer.factor_bytes(tensor.shape) / elements
+             : 0);
     hold(runtime.gradients, runtime.gradients.bytes, state.gradients);
     hold(runtime.master_weights, runtime.master_weights.bytes, state.optimizer);
     hold(runtime.moments, moments, state.optimizer);
@@ -73,8 +77,8 @@ BlockState StateOf(const training::Job& job, const training::Kernels& kernels,
     if (optimizer.owns_whole_matrices && tensor.shape.hidden) {
       state.largest_matrix_state =
           std::max(state.largest_matrix_state,
-                   (moments + runtime.master_weights.bytes) * tensor.shape.rows *
-                       tensor.shape.columns);
+                   (moments + runtime.master_weights.bytes) *
+                       tensor.shape.rows * tensor.shape.columns);
     }
   }
   return state;

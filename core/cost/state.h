@@ -18,13 +18,13 @@ struct BlockState {
   double optimizer = 0;
   double host = 0;  // What of all three is on the host, and not in them.
 
-  // As a unit: its weights when they are gathered, and its gradients when they are
-  // laid out for their sum.
+  // As a unit: its weights when they are gathered, and its gradients when they
+  // are laid out for their sum.
   double gathered = 0;
   double reduced = 0;
 
-  // Elements: all, those that are trained, those of them that this device updates,
-  // and those of its largest tensor.
+  // Elements: all, those that are trained, those of them that this device
+  // updates, and those of its largest tensor.
   double parameters = 0;
   double trained = 0;
   double owned = 0;
@@ -35,10 +35,11 @@ struct BlockState {
 
 // As in ModelParameters.
 struct ModelState {
-  // It depends on the parameters, the ZeRO stage, the shards, and on whether there
-  // is a pipeline.
+  // It depends on the parameters, the ZeRO stage, the shards, and on whether
+  // there is a pipeline.
   ModelState(const training::Job& job, const training::Kernels& kernels,
-             const training::Runtime& runtime, const ModelParameters& parameters);
+             const training::Runtime& runtime,
+             const ModelParameters& parameters);
 
   std::vector<BlockState> layers;
   BlockState embedding;

@@ -24,13 +24,17 @@ struct Seconds {
   double overhead = 0;  // The device waits for the host or the allocator.
 
   double total() const { return compute + communication + bubble + overhead; }
+  Seconds operator*(double factor) const {
+    return {factor * compute, factor * communication, factor * bubble,
+            factor * overhead};
+  }
 };
 
 // Its arguments must outlive it.
 class TimeModel {
  public:
-  TimeModel(const training::Job& job, const ModelWork& work, const Groups& groups,
-            const AxisSlowdowns& slowdowns);
+  TimeModel(const training::Job& job, const ModelWork& work,
+            const Groups& groups, const AxisSlowdowns& slowdowns);
 
   // The forward and backward of one micro-batch on one stage.
   Seconds MicroBatch(const training::Pipeline& pipeline, int64_t stage) const;
@@ -39,8 +43,8 @@ class TimeModel {
   Seconds Step(const training::Pipeline& pipeline, double pressure) const;
 
   // No step of so many micro-batches and virtual stages is shorter, whatever
-  // its ZeRO stage, its replicas and its split of the layers, and whatever more is
-  // recomputed.
+  // its ZeRO stage, its replicas and its split of the layers, and whatever more
+  // is recomputed.
   double MinStep(int64_t micro_batches, int64_t virtual_stages) const;
 
  private:
@@ -66,7 +70,8 @@ class TimeModel {
   // Of cp, ep and etp, in a forward pass.
   double Exchanges(const Work& work) const;
   // Gathers or sums so many bytes of each parameter over ZeRO's shards.
-  double ShardRing(ParameterCount count, double bytes_each, double collectives) const;
+  double ShardRing(ParameterCount count, double bytes_each,
+                   double collectives) const;
   Seconds MicroBatch(const training::Pipeline& pipeline, int64_t stage,
                      const StageParameters& parameters) const;
   // What follows the last micro-batch, which took `micro_batch` seconds.

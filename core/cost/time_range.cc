@@ -31,27 +31,32 @@ constexpr double kOtherKind = 0.15;
 constexpr double kOtherWork = 0.3;
 
 double Doublings(double value, Interval measured) {
-  return std::abs(std::log2(value / std::clamp(value, measured.min, measured.max)));
+  return std::abs(
+      std::log2(value / std::clamp(value, measured.min, measured.max)));
 }
 
 // Work that has no constant of its own, and that no published run has timed.
 std::string_view UntimedWork(const Job& job) {
   const training::Training& training = job.training();
-  if (training.has(training::Feature::kOffloadOptimizer)) return "an optimizer on the host";
+  if (training.has(training::Feature::kOffloadOptimizer))
+    return "an optimizer on the host";
   if (OptimizerOf(training.optimizer).step_flops != nullptr) {
     return OptimizerOf(training.optimizer).name;
   }
-  return job.model().has_plain_mixers() ? "" : "recurrent, indexed or compressed attention";
+  return job.model().has_plain_mixers()
+             ? ""
+             : "recurrent, indexed or compressed attention";
 }
 
 }  // namespace
 
 std::string KindOf(const Job& job) {
-  return absl::StrCat(job.traits().name,
-                      job.has_experts() ? " with experts"
-                      : job.training().attention == training::AttentionKernel::kMaterialized
-                          ? " with materialized attention"
-                          : "");
+  return absl::StrCat(
+      job.traits().name,
+      job.has_experts() ? " with experts"
+      : job.training().attention == training::AttentionKernel::kMaterialized
+          ? " with materialized attention"
+          : "");
 }
 
 void Cover(const Job& job, MeasuredRuns& runs) {
@@ -89,11 +94,14 @@ TimeRange RangeOf(const Job& job) {
   } else {
     range.ratio = own->ratio;
     widening =
-        kPerDoubling * (Doublings(job.model().architecture().hidden.size(), own->hidden_size) +
-                        Doublings(job.training().sequence_length, own->sequence_length) +
-                        Doublings(job.device_count(), own->device_count)) +
+        kPerDoubling *
+            (Doublings(job.model().architecture().hidden.size(),
+                       own->hidden_size) +
+             Doublings(job.training().sequence_length, own->sequence_length) +
+             Doublings(job.device_count(), own->device_count)) +
         (has_accelerator(*own) ? 0 : kOtherAccelerator) +
-        (std::ranges::count(own->precisions, FormatOf(job.training().precision).name) > 0
+        (std::ranges::count(own->precisions,
+                            FormatOf(job.training().precision).name) > 0
              ? 0
              : kOtherPrecision);
   }
@@ -105,7 +113,8 @@ TimeRange RangeOf(const Job& job) {
     widening += kOtherWork;
     range.unmeasured = work;
   }
-  range.ratio = {range.ratio.min * std::exp(-widening), range.ratio.max * std::exp(widening)};
+  range.ratio = {range.ratio.min * std::exp(-widening),
+                 range.ratio.max * std::exp(widening)};
   return range;
 }
 

@@ -18,7 +18,8 @@ void Cover(const training::Job& job, hardware::MeasuredRuns& runs);
 struct TimeRange {
   // Of the real step time over the estimate, for 9 runs of 10.
   hardware::MeasuredRuns::Interval ratio;
-  // What the calibration has never seen of the job, if that makes the time a guess.
+  // What the calibration has never seen of the job, if that makes the time a
+  // guess.
   std::string unmeasured;
 };
 

@@ -56,7 +56,8 @@ double VisibleKeys(const Job& job, const model::Attention& attention) {
 }
 
 bool IsInModules(const Block& block, const Op& op, EnumSet<Module> modules) {
-  if (op.As<model::Attention>()) return modules.contains(Module::kCoreAttention);
+  if (op.As<model::Attention>())
+    return modules.contains(Module::kCoreAttention);
   switch (op.role) {
     case Role::kResidual:
       return op.As<model::Norm>() && modules.contains(Module::kLayernorm) &&
@@ -69,7 +70,9 @@ bool IsInModules(const Block& block, const Op& op, EnumSet<Module> modules) {
     case Role::kMlp:
       return modules.contains(Module::kMlp);
     case Role::kExperts:
-      if (op.As<model::Elementwise>() && modules.contains(Module::kMoeActivation)) return true;
+      if (op.As<model::Elementwise>() &&
+          modules.contains(Module::kMoeActivation))
+        return true;
       [[fallthrough]];
     case Role::kRouter:
     case Role::kSharedExperts:
@@ -82,7 +85,8 @@ bool IsInModules(const Block& block, const Op& op, EnumSet<Module> modules) {
 
 class WorkCounter {
  public:
-  WorkCounter(const Job& job, const training::Kernels& kernels, const Block& block)
+  WorkCounter(const Job& job, const training::Kernels& kernels,
+              const Block& block)
       : job_(job), kernels_(kernels), block_(block), sizes_(job, block) {}
 
   // Of all ops, or of those that selective recomputation repeats.
@@ -102,7 +106,8 @@ class WorkCounter {
     if (op.As<model::Dispatch>() || op.As<model::Combine>()) {
       return !kernels_.selective_keeps_exchanges;
     }
-    if (!op.As<model::Linear>() || op.role == Role::kRouter || op.role == Role::kExperts) {
+    if (!op.As<model::Linear>() || op.role == Role::kRouter ||
+        op.role == Role::kExperts) {
       return !op.As<model::Attention>();
     }
     return ++products_ % 2 == 0;
@@ -123,8 +128,8 @@ class WorkCounter {
     traffic.bytes += bytes;
   }
 
-  void AddProduct(Products& products, double m, double n, double k, double experts,
-                  bool joined) {
+  void AddProduct(Products& products, double m, double n, double k,
+                  double experts, bool joined) {
     products.count += !joined;
     products.flops += 2 * m * n * k;
     products.edges += m * (n + (joined ? 0 : k));
@@ -141,23 +146,26 @@ class WorkCounter {
     const double n = sizes_.Features(op.output);
     const double k = sizes_.Features(x) / linear.groups;
     const double experts =
-        routed ? std::max(1.0, 1.0 * job_.model().dispatch()->experts / job_.parallelism().ep) : 1;
+        routed ? std::max(1.0, 1.0 * job_.model().dispatch()->experts /
+                                   job_.parallelism().ep)
+               : 1;
     const bool widens = !sizes_.IsCut(x) && sizes_.IsCut(op.output);
     const bool shares_input = widens && !inputs_.insert({x, op.role}).second;
     AddProduct(op.role == Role::kRouter || op.role == Role::kHead ? work_.ends
-               : routed                                           ? work_.experts
-                                                                  : work_.dense,
+               : routed ? work_.experts
+                        : work_.dense,
                m, n, k, experts, shares_input && kernels_.joins_products);
     if (const training::Lora* lora = job_.training().lora.get();
-        lora != nullptr && op.role != Role::kHead && IsAdapted(*lora, block_, op)) {
+        lora != nullptr && op.role != Role::kHead &&
+        IsAdapted(*lora, block_, op)) {
       AddProduct(work_.adapters, m, lora->rank, k, experts, false);
       AddProduct(work_.adapters, m, n, lora->rank, experts, false);
       // Its result is scaled, and added to the frozen product's.
       work_.elementwise_bytes += 5 * Bytes(op.output);
       work_.launches += 2;
     }
-    // A grouped product adds no bias. Each expert's rows get theirs apart, and are
-    // joined again.
+    // A grouped product adds no bias. Each expert's rows get theirs apart, and
+    // are joined again.
     if (routed && linear.bias) {
       work_.elementwise_bytes += 4 * Bytes(op.output);
       work_.launches += experts;
@@ -173,23 +181,34 @@ class WorkCounter {
   // transformers casts up, squares, sums, scales, casts down and scales again,
   // mostly in float32.
   void Count(const model::Norm& norm, const Op& op) {
-    Move(op, kernels_.fuses_norms || norm.form == model::Norm::Form::kKernel ? 1 : 8);
+    Move(op, kernels_.fuses_norms || norm.form == model::Norm::Form::kKernel
+                 ? 1
+                 : 8);
   }
 
   // Written out, it is two products, a turned copy and a sum.
-  void Count(const model::Rotary&, const Op& op) { Move(op, kernels_.fuses_gate ? 1 : 4); }
+  void Count(const model::Rotary&, const Op& op) {
+    Move(op, kernels_.fuses_gate ? 1 : 4);
+  }
 
   void Count(const model::Elementwise& step, const Op& op) {
-    // Where products are joined, their kernels also write each part in its place.
-    if (step.function == Function::kView || (step.function == Function::kCopy && kernels_.joins_products)) return;
-    Move(op, step.function == Function::kGeluTanhUnfused && !kernels_.fuses_gate ? 6 : 1);
+    // Where products are joined, their kernels also write each part in its
+    // place.
+    if (step.function == Function::kView ||
+        (step.function == Function::kCopy && kernels_.joins_products))
+      return;
+    Move(op, step.function == Function::kGeluTanhUnfused && !kernels_.fuses_gate
+                 ? 6
+                 : 1);
     // What passes within a fused kernel is neither written nor read.
     for (const Value input : op.inputs) {
       const int producer = block_.activations[input].producer;
-      if (kernels_.fuses_gate && producer >= 0 && block_.ops[producer].As<model::Elementwise>() &&
+      if (kernels_.fuses_gate && producer >= 0 &&
+          block_.ops[producer].As<model::Elementwise>() &&
           block_.ops[producer].role != Role::kResidual &&
           !block_.ops[producer].Computes(Function::kView)) {
-        work_.elementwise_bytes = std::max(0.0, work_.elementwise_bytes - 2 * Bytes(input));
+        work_.elementwise_bytes =
+            std::max(0.0, work_.elementwise_bytes - 2 * Bytes(input));
         work_.launches = std::max(1.0, work_.launches - 1);
       }
     }
@@ -203,10 +222,16 @@ class WorkCounter {
         job_.training().attention == training::AttentionKernel::kMaterialized ||
         (kernels_.pytorch_attention && attention.unfused);
     // A fused kernel takes whole tiles of keys, also on the mask's edges.
-    const double keys = materialized ? length : VisibleKeys(job_, attention) + (attention.window > 0 ? 1 : 0.5) * kKeysPerTile;
-    const double query = 2 * keys * (block_.FeaturesOf(op.inputs[0]).unit() + out.unit());
+    const double keys =
+        materialized
+            ? length
+            : VisibleKeys(job_, attention) +
+                  (Keys(job_, attention) < length ? 1 : 0.5) * kKeysPerTile;
+    const double query =
+        2 * keys * (block_.FeaturesOf(op.inputs[0]).unit() + out.unit());
     // An indexer has no backward pass, which is 2.5 times a forward.
-    work_.attention_flops += heads * query + length * attention.index_width / 3.5;
+    work_.attention_flops +=
+        heads * query + length * attention.index_width / 3.5;
     work_.visible_scores += heads * keys;
     work_.query_share = 1 / heads;
     work_.scores += materialized ? heads * length : 0;
@@ -219,7 +244,8 @@ class WorkCounter {
   // Products within each chunk and with its state, which is stored in float32.
   void Count(const model::Scan& scan, const Op& op) {
     const double elements = sizes_.Elements(op.output);
-    work_.attention_flops += (4.0 * scan.state_size + 2.0 * scan.chunk_size) * elements;
+    work_.attention_flops +=
+        (4.0 * scan.state_size + 2.0 * scan.chunk_size) * elements;
     work_.elementwise_bytes +=
         8 * elements * scan.state_size / std::max<int64_t>(scan.chunk_size, 1);
     Move(op, 3);
@@ -230,7 +256,8 @@ class WorkCounter {
   void Exchange(Value rows) {
     const double sent = Bytes(rows) / job_.expert_tp();
     const bool fused = job_.training().has(training::Feature::kFusedDispatch);
-    work_.elementwise_bytes += (fused || job_.parallelism().ep == 1 ? 2 : 4) * Bytes(rows);
+    work_.elementwise_bytes +=
+        (fused || job_.parallelism().ep == 1 ? 2 : 4) * Bytes(rows);
     work_.launches += fused ? 6 : 12;
     Add(work_.ep, sent);
   }
@@ -240,12 +267,15 @@ class WorkCounter {
   }
   void Count(const model::Combine&, const Op& op) { Exchange(op.inputs[0]); }
 
-  // Of each logit, forward and backward. A fused loss reads it, and reads it again to
-  // write its gradient. PyTorch's casts up (6), takes the log-softmax (8), fills (4)
-  // and turns (12) the gradient, and casts down (6). One that works in place on the
-  // float32 copy goes over it six times between the casts, mostly both ways (40).
+  // Of each logit, forward and backward. A fused loss reads it, and reads it
+  // again to write its gradient. PyTorch's casts up (6), takes the log-softmax
+  // (8), fills (4) and turns (12) the gradient, and casts down (6). One that
+  // works in place on the float32 copy goes over it six times between the
+  // casts, mostly both ways (40).
   void Count(const model::Loss&, const Op& op) {
-    const double bytes = kernels_.kept_logit_bytes < 4 ? 6 : kernels_.peak_logit_bytes > 8 ? 36 : 52;
+    const double bytes = kernels_.kept_logit_bytes < 4   ? 6
+                         : kernels_.peak_logit_bytes > 8 ? 36
+                                                         : 52;
     // A third of that is the forward pass's.
     work_.elementwise_bytes += bytes / 3 * sizes_.Elements(op.inputs[0]);
     work_.launches += kernels_.kept_logit_bytes < 4 ? 2 : 12;
@@ -267,7 +297,8 @@ class WorkCounter {
 ModelWork::ModelWork(const Job& job, const ModelParameters& model_parameters)
     : parameters(&model_parameters),
       kernels(job.framework().KernelsOf(job, training::Variant::kTypical)),
-      head(WorkCounter(job, kernels, job.model().architecture().head).Run(false)) {
+      head(WorkCounter(job, kernels, job.model().architecture().head)
+               .Run(false)) {
   const model::Stack& stack = job.model().layers();
   for (const Block& kind : stack.kinds) {
     layers.push_back({0, WorkCounter(job, kernels, kind).Run(false),
@@ -285,17 +316,20 @@ double ModelFlopsPerToken(const Job& job) {
     for (const Op& op : block.ops) {
       const double out = block.FeaturesOf(op.output).size();
       if (const auto* linear = op.As<model::Linear>()) {
-        flops += passes * 2 * block.FeaturesOf(op.inputs[0]).size() * out / linear->groups *
+        flops += passes * 2 * block.FeaturesOf(op.inputs[0]).size() * out /
+                 linear->groups *
                  std::max<int64_t>(1, block.activations[op.output].routed_rows);
       } else if (const auto* attention = op.As<model::Attention>()) {
-        flops += 6 * Keys(job, *attention) * (block.FeaturesOf(op.inputs[0]).size() + out);
+        flops += 6 * Keys(job, *attention) *
+                 (block.FeaturesOf(op.inputs[0]).size() + out);
       }
     }
     return flops;
   };
   const model::Stack& layers = job.model().layers();
   const double head = flops_of(job.model().architecture().head);
-  double flops = head + job.training().mtp_layers * (head + flops_of(layers[layers.size() - 1]));
+  double flops = head + job.training().mtp_layers *
+                            (head + flops_of(layers[layers.size() - 1]));
   for (size_t kind = 0; kind < layers.kinds.size(); ++kind) {
     flops += flops_of(layers.kinds[kind]) *
              std::ranges::count(layers.kind_of_layer, static_cast<int>(kind));

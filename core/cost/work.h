@@ -10,8 +10,8 @@
 
 namespace meshplan::cost {
 
-// Sums over matrix products of m x k by k x n on one device, where m is a number of
-// rows for each token.
+// Sums over matrix products of m x k by k x n on one device, where m is a
+// number of rows for each token.
 struct Products {
   double count = 0;
   double flops = 0;    // 2 m n k

@@ -12,10 +12,10 @@
 #include "absl/strings/strip.h"
 #include "core/base/text.h"
 #include "core/frameworks/deepspeed/deepspeed.h"
-#include "core/frameworks/transformers/transformers.h"
 #include "core/frameworks/megatron/megatron.h"
 #include "core/frameworks/nanotron/nanotron.h"
 #include "core/frameworks/torchtitan/torchtitan.h"
+#include "core/frameworks/transformers/transformers.h"
 #include "core/training/framework.h"
 
 namespace meshplan::frameworks {
@@ -32,8 +32,9 @@ std::string VersionOf(std::string_view name) {
 }  // namespace
 
 std::span<const Releases> All() {
-  static const Releases kRows[] = {megatron::Releases(), torchtitan::Releases(),
-                                   nanotron::Releases(), transformers::Releases(), deepspeed::Releases()};
+  static const Releases kRows[] = {
+      megatron::Releases(), torchtitan::Releases(), nanotron::Releases(),
+      transformers::Releases(), deepspeed::Releases()};
   return kRows;
 }
 

@@ -10,11 +10,26 @@
 
 namespace meshplan::hardware {
 
-// Devices of one chip reach the same shares of their nominal figures. Beside a Grace,
-// a Blackwell has more power and liquid cooling, and keeps its clock.
-enum class Chip { kAmpere, kAda, kHopper, kBlackwell, kBlackwellUltra, kGraceBlackwell, kGraceBlackwellUltra, kCdna3 };
-inline constexpr std::string_view kChipNames[] = {
-    "ampere", "ada", "hopper", "blackwell", "blackwell_ultra", "grace_blackwell", "grace_blackwell_ultra", "cdna3"};
+// Devices of one chip reach the same shares of their nominal figures. Beside a
+// Grace, a Blackwell has more power and liquid cooling, and keeps its clock.
+enum class Chip {
+  kAmpere,
+  kAda,
+  kHopper,
+  kBlackwell,
+  kBlackwellUltra,
+  kGraceBlackwell,
+  kGraceBlackwellUltra,
+  kCdna3
+};
+inline constexpr std::string_view kChipNames[] = {"ampere",
+                                                  "ada",
+                                                  "hopper",
+                                                  "blackwell",
+                                                  "blackwell_ultra",
+                                                  "grace_blackwell",
+                                                  "grace_blackwell_ultra",
+                                                  "cdna3"};
 
 constexpr bool IsBlackwell(Chip chip) {
   return Chip::kBlackwell <= chip && chip <= Chip::kGraceBlackwellUltra;

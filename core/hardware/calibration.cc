@@ -21,9 +21,9 @@
 namespace meshplan::hardware {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasuredRuns::Interval, min, max)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasuredRuns, kind, count, ratio, accelerators,
-                                   precisions, hidden_size, sequence_length,
-                                   device_count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasuredRuns, kind, count, ratio,
+                                   accelerators, precisions, hidden_size,
+                                   sequence_length, device_count)
 
 namespace {
 
@@ -46,6 +46,7 @@ std::vector<Calibration::Constant> Calibration::Constants() {
   constexpr double kReasoned = 0.28;
   constexpr double kGuessed = 0.56;
   std::vector<Constant> all = {
+      {"slowdown", &slowdown, 100, kTimed},
       {"idle_outputs", &idle_outputs, 1e8, kGuessed},
       {"idle_gradient_outputs", &idle_gradient_outputs, 1e8, kGuessed},
       {"activation_exposure", &activation_exposure, 1, kReasoned},
@@ -79,7 +80,8 @@ std::vector<Calibration::Constant> Calibration::Constants() {
       {"cached_bytes", &cached_bytes, 1e11, kGuessed}};
   for (size_t i = 0; i < chips.size(); ++i) {
     const auto add = [&](const char* name, double& value) {
-      all.push_back({absl::StrCat(kChipNames[i], ".", name), &value, 1, kTimed});
+      all.push_back(
+          {absl::StrCat(kChipNames[i], ".", name), &value, 1, kTimed});
     };
     add("bf16_products", chips[i].bf16_products);
     add("fp8_products", chips[i].fp8_products);
@@ -89,8 +91,10 @@ std::vector<Calibration::Constant> Calibration::Constants() {
     add("nvlink", chips[i].nvlink);
   }
   for (size_t i = 0; i < libraries.size(); ++i) {
-    const auto add = [&](const char* name, double& value, double max, double doubt) {
-      all.push_back({absl::StrCat(kKernelLibraryNames[i], ".", name), &value, max, doubt});
+    const auto add = [&](const char* name, double& value, double max,
+                         double doubt) {
+      all.push_back({absl::StrCat(kKernelLibraryNames[i], ".", name), &value,
+                     max, doubt});
     };
     LibraryCosts& costs = libraries[i];
     add("launch_seconds", costs.launch_seconds, 1, kGuessed);
@@ -98,7 +102,8 @@ std::vector<Calibration::Constant> Calibration::Constants() {
     add("collective_seconds", costs.collective_seconds, 1, kGuessed);
     add("hop_seconds", costs.hop_seconds, 1, kGuessed);
     add("elementwise_passes", costs.elementwise_passes, 100, kReasoned);
-    add("optimizer_traffic_bytes", costs.optimizer_traffic_bytes, 1e4, kReasoned);
+    add("optimizer_traffic_bytes", costs.optimizer_traffic_bytes, 1e4,
+        kReasoned);
     add("shard_exposure", costs.shard_exposure, 1, kGuessed);
     add("cached_share", costs.cached_share, 10, kGuessed);
   }
@@ -113,9 +118,10 @@ const Calibration& Calibration::BuiltIn() {
 
 absl::StatusOr<Calibration> Calibration::Parse(std::string_view json) {
   MP_ASSIGN_OR_RETURN(const nlohmann::json file, ParseJson(json));
-  if (!file.contains("format_version") || file["format_version"] != kFormatVersion) {
-    return InvalidArgument("is no calibration of format_version ", kFormatVersion,
-                           ", which this release reads");
+  if (!file.contains("format_version") ||
+      file["format_version"] != kFormatVersion) {
+    return InvalidArgument("is no calibration of format_version ",
+                           kFormatVersion, ", which this release reads");
   }
   Calibration calibration;
   try {
@@ -123,13 +129,16 @@ absl::StatusOr<Calibration> Calibration::Parse(std::string_view json) {
     const std::vector<Constant> constants = calibration.Constants();
     for (const Constant& constant : constants) {
       *constant.value = values.at(constant.name);
-      if (!(*constant.value >= kMinConstant && *constant.value <= constant.max)) {
-        return InvalidArgument("constants.", constant.name, ": ", *constant.value,
-                               " is not from ", kMinConstant, " to ", constant.max);
+      if (!(*constant.value >= kMinConstant &&
+            *constant.value <= constant.max)) {
+        return InvalidArgument("constants.", constant.name, ": ",
+                               *constant.value, " is not from ", kMinConstant,
+                               " to ", constant.max);
       }
     }
     if (values.size() != constants.size()) {
-      return InvalidArgument("constants: has a name that this release does not know");
+      return InvalidArgument(
+          "constants: has a name that this release does not know");
     }
     file.at("measured").get_to(calibration.measured);
   } catch (const nlohmann::json::exception& error) {
@@ -137,7 +146,8 @@ absl::StatusOr<Calibration> Calibration::Parse(std::string_view json) {
   }
   for (const MeasuredRuns& runs : calibration.measured) {
     if (!IsValid(runs)) {
-      return InvalidArgument("measured: an interval of ", Quote(runs.kind), " is out of order");
+      return InvalidArgument("measured: an interval of ", Quote(runs.kind),
+                             " is out of order");
     }
   }
   calibration.identity = absl::StrFormat(
@@ -147,7 +157,8 @@ absl::StatusOr<Calibration> Calibration::Parse(std::string_view json) {
 
 std::string Calibration::ToJson() const {
   Calibration copy = *this;
-  nlohmann::json file = {{"format_version", kFormatVersion}, {"measured", measured}};
+  nlohmann::json file = {{"format_version", kFormatVersion},
+                         {"measured", measured}};
   for (const Constant& constant : copy.Constants()) {
     file["constants"][constant.name] = *constant.value;
   }

@@ -23,22 +23,28 @@ struct ChipEfficiency {
 };
 
 // Whose kernels a framework calls.
-enum class KernelLibrary { kTransformerEngine, kApex, kPyTorch, kTransformers, kTriton };
+enum class KernelLibrary {
+  kTransformerEngine,
+  kApex,
+  kPyTorch,
+  kTransformers,
+  kTriton
+};
 inline constexpr std::string_view kKernelLibraryNames[] = {
     "transformer_engine", "apex", "pytorch", "transformers", "triton"};
 
 struct LibraryCosts {
   // What the host needs for one kernel, with autograd's and Python's share.
   double launch_seconds = 25e-6;
-  // The share of that which a busy device does not hide, since the host also waits
-  // for it now and then.
+  // The share of that which a busy device does not hide, since the host also
+  // waits for it now and then.
   double launch_exposure = 0.1;
   // The fixed cost of a collective, with the wait for the slowest rank.
   double collective_seconds = 25e-6;
   // What each step of a ring across nodes adds to that.
   double hop_seconds = 5e-6;
-  // The time of elementwise kernels, forward and backward, over that of moving the
-  // forward's bytes at the memory's full speed.
+  // The time of elementwise kernels, forward and backward, over that of moving
+  // the forward's bytes at the memory's full speed.
   double elementwise_passes = 3.5;
   // Memory traffic of the optimizer, clipping and copies, for each parameter.
   double optimizer_traffic_bytes = 60;
@@ -66,9 +72,10 @@ struct MeasuredRuns {
   Interval device_count = {};
 };
 
-// Every constant of the cost model that comes from measured runs. The values here
-// are nominal, and are where a fit from nothing starts: the chips' come from
-// timings of single kernels and collectives, and the rest are reasoned guesses.
+// Every constant of the cost model that comes from measured runs. The values
+// here are nominal, and are where a fit from nothing starts: the chips' come
+// from timings of single kernels and collectives, and the rest are reasoned
+// guesses.
 struct Calibration {
   static constexpr int kFormatVersion = 1;
 
@@ -89,7 +96,9 @@ struct Calibration {
 
   std::vector<Constant> Constants();
 
-  const ChipEfficiency& of(Chip chip) const { return chips[static_cast<int>(chip)]; }
+  const ChipEfficiency& of(Chip chip) const {
+    return chips[static_cast<int>(chip)];
+  }
   const LibraryCosts& of(KernelLibrary library) const {
     return libraries[static_cast<int>(library)];
   }
@@ -106,6 +115,9 @@ struct Calibration {
   }};
   std::array<LibraryCosts, std::size(kKernelLibraryNames)> libraries = {};
 
+  // A factor on every time, for what a site does to all of its jobs.
+  double slowdown = 1;
+
   // A product's last wave of tiles leaves the device idle for so many outputs.
   double idle_outputs = 5e5;
   // The same for a weight's gradient, which can also be cut along the tokens.
@@ -119,7 +131,8 @@ struct Calibration {
   double grouped_efficiency = 0.85;
   // Fused attention's last wave leaves the device idle for so many queries.
   double idle_queries = 2e4;
-  // Its softmax takes as long as products with so many more dims of a head would.
+  // Its softmax takes as long as products with so many more dims of a head
+  // would.
   double softmax_width = 128;
   // How often materialized attention moves its 16-bit scores in a forward pass.
   double score_passes = 6;
@@ -127,11 +140,11 @@ struct Calibration {
   double kernel_seconds = 4e-6;
   // What a host that launches CUDA graphs still needs of its time.
   double graph_share = 0.25;
-  // The host's time to route one layer's tokens, and the part of it for which the
-  // device waits.
+  // The host's time to route one layer's tokens, and the part of it for which
+  // the device waits.
   double dispatch_seconds = 1e-3;
   double dispatch_wait_seconds = 2e-4;
-  // What each further rank of a tp group on a node adds to the host's time, since all
+  // What each further rank of a tp group adds to the host's time, since all
   // wait for the slowest at each collective.
   double host_jitter = 0.03;
   // The kernels that a micro-batch launches beside the layers' and the head's.
@@ -141,34 +154,38 @@ struct Calibration {
 
   // The share of a port's bandwidth that collectives reach.
   double network_efficiency = 0.75;
-  // The speed of all-to-alls over that of rings: NCCL's, and a fused dispatch's.
+  // The speed of all-to-alls over that of rings: NCCL's, and a fused
+  // dispatch's.
   double exchange_efficiency = 0.7;
   double fused_exchange_efficiency = 0.9;
-  // The shares of communication that compute does not hide: of tp in the backward
-  // pass, and with tp_overlap; of cp; with ep_overlap; and of a pipeline's sends.
+  // The shares of communication that compute does not hide: of tp in the
+  // backward pass, and with tp_overlap; of cp; with ep_overlap; and of a
+  // pipeline's sends.
   double backward_tp_exposure = 0.5;
   double tp_exposure = 0.35;
   double cp_exposure = 0.4;
   double ep_exposure = 0.3;
   double send_exposure = 0.6;
-  // The shares of a micro-batch behind which the end of a step hides: an all-reduce
-  // of the gradients, or their scatter and the weights' gather.
+  // The shares of a micro-batch behind which the end of a step hides: an
+  // all-reduce of the gradients, or their scatter and the weights' gather.
   double reduce_overlap = 0.3;
   double scatter_overlap = 0.5;
-  // How much longer a step takes for each doubling of the devices, since all wait
-  // for the slowest.
+  // How much longer a step takes for each doubling of the devices, since all
+  // wait for the slowest.
   double straggling = 0.005;
   // And when memory is full, so that the allocator keeps freeing its cache.
   double full_memory_slowdown = 0.1;
 
-  // What the allocator caches of the logits' copies, as a share of those in use.
+  // What the allocator caches of the logits' copies, as a share of those in
+  // use.
   double cached_logits = 0.2;
   // Gathered inputs that the allocator holds while the host runs ahead.
   double cached_inputs = 50;
   double cached_bytes = 3e8;  // And what it always holds.
 
   std::vector<MeasuredRuns> measured = {};
-  // A checksum of the parsed file; it tells answers of different calibrations apart.
+  // A checksum of the parsed file; it tells answers of different calibrations
+  // apart.
   std::string identity = {};
 };
 

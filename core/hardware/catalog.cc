@@ -37,9 +37,12 @@ const Catalog& Catalog::BuiltIn() {
 
 absl::Status Catalog::AddAccelerator(std::string_view json) {
   MP_ASSIGN_OR_RETURN(Accelerator profile, Accelerator::Parse(json));
-  const auto same = std::ranges::find(accelerators_, profile.name, &Accelerator::name);
-  (same == accelerators_.end() ? accelerators_.emplace_back() : *same) = std::move(profile);
-  absl::StrAppend(&added_, "+", static_cast<uint32_t>(absl::ComputeCrc32c(json)));
+  const auto same =
+      std::ranges::find(accelerators_, profile.name, &Accelerator::name);
+  (same == accelerators_.end() ? accelerators_.emplace_back() : *same) =
+      std::move(profile);
+  absl::StrAppend(&added_, "+",
+                  static_cast<uint32_t>(absl::ComputeCrc32c(json)));
   return absl::OkStatus();
 }
 
@@ -49,34 +52,40 @@ absl::Status Catalog::SetCalibration(std::string_view json) {
 }
 
 absl::StatusOr<const Accelerator*> Catalog::Find(std::string_view name) const {
-  const std::string wanted = absl::AsciiStrToLower(absl::StripAsciiWhitespace(name));
-  const auto named = std::ranges::find(accelerators_, wanted, &Accelerator::name);
+  const std::string wanted =
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(name));
+  const auto named =
+      std::ranges::find(accelerators_, wanted, &Accelerator::name);
   if (named != accelerators_.end()) return &*named;
   // An operator's alias wins over one that is built in.
-  for (auto profile = accelerators_.rbegin(); profile != accelerators_.rend(); ++profile) {
+  for (auto profile = accelerators_.rbegin(); profile != accelerators_.rend();
+       ++profile) {
     if (std::ranges::count(profile->aliases, wanted) > 0) return &*profile;
   }
   const Accelerator* found = nullptr;
   std::vector<std::string_view> candidates;
   for (const Accelerator& profile : accelerators_) {
-    if (!NamesProduct(wanted, profile.name, profile.capacities.memory_bytes)) continue;
+    if (!NamesProduct(wanted, profile.name, profile.capacities.memory_bytes))
+      continue;
     found = &profile;
     candidates.push_back(profile.name);
   }
   if (candidates.size() == 1) return found;
   if (candidates.empty()) {
-    return InvalidArgument("cluster.accelerator: ", Quote(name), " is not one of ", Names(),
-                           "; for another device, add a file for it, or take the "
-                           "nearest and override its figures");
+    return InvalidArgument(
+        "cluster.accelerator: ", Quote(name), " is not one of ", Names(),
+        "; for another device, add a file for it, or take the "
+        "nearest and override its figures");
   }
   return InvalidArgument("cluster.accelerator: ", Quote(name), " could be ",
                          absl::StrJoin(candidates, " or "));
 }
 
 std::string Catalog::Names() const {
-  return absl::StrJoin(accelerators_, ", ", [](std::string* out, const Accelerator& profile) {
-    out->append(profile.name);
-  });
+  return absl::StrJoin(accelerators_, ", ",
+                       [](std::string* out, const Accelerator& profile) {
+                         out->append(profile.name);
+                       });
 }
 
 }  // namespace meshplan::hardware

@@ -12,7 +12,8 @@
 namespace meshplan::hardware {
 namespace {
 
-constexpr char kProfile[] = R"({"format_version": 1, "name": " Lab-GPU", "aliases": ["h100"],
+constexpr char kProfile[] =
+    R"({"format_version": 1, "name": " Lab-GPU", "aliases": ["h100"],
     "chip": "Hopper", "flops": 5e14, "memory_mib": 65536, "memory_bandwidth": 2e12,
     "nvlink_bandwidth": 1e11, "network_bandwidth": 25e9, "host_bandwidth": 32e9,
     "devices_per_node": 4})";
@@ -46,10 +47,14 @@ TEST(CatalogTest, KnowsTheNamesOfLabelsAndOfSlurm) {
 }
 
 TEST(CatalogTest, GuessesNoDevice) {
-  EXPECT_THAT(Catalog::BuiltIn().Find("a100"), IsInvalid("could be a100-40gb or a100-80gb"));
-  for (const char* name : {"", "nvidia", "l40", "NVIDIA-H200-NVL", "NVIDIA-A100-PCIE-40GB", "h100-96gb",
-                           "NVIDIA-H100-80GB-HBM3-MIG-3g.40gb", "NVIDIA-H100-80GB-HBM3-SHARED"}) {
-    EXPECT_THAT(Catalog::BuiltIn().Find(name), IsInvalid("is not one of")) << name;
+  EXPECT_THAT(Catalog::BuiltIn().Find("a100"),
+              IsInvalid("could be a100-40gb or a100-80gb"));
+  for (const char* name :
+       {"", "nvidia", "l40", "NVIDIA-H200-NVL", "NVIDIA-A100-PCIE-40GB",
+        "h100-96gb", "NVIDIA-H100-80GB-HBM3-MIG-3g.40gb",
+        "NVIDIA-H100-80GB-HBM3-SHARED"}) {
+    EXPECT_THAT(Catalog::BuiltIn().Find(name), IsInvalid("is not one of"))
+        << name;
   }
 }
 
@@ -59,39 +64,50 @@ TEST(CatalogTest, TakesAnOperatorsDevice) {
   EXPECT_EQ(catalog.Find("lab-gpu").value()->devices_per_node, 4);
   EXPECT_EQ(catalog.Find("h100").value()->name, "lab-gpu");
   EXPECT_NE(catalog.identity(), Catalog::BuiltIn().identity());
-  ASSERT_TRUE(catalog.AddAccelerator(absl::StrReplaceAll(kProfile, {{"Lab-GPU", "l40s"}})).ok());
+  ASSERT_TRUE(
+      catalog
+          .AddAccelerator(absl::StrReplaceAll(kProfile, {{"Lab-GPU", "l40s"}}))
+          .ok());
   EXPECT_EQ(catalog.Find("l40s").value()->capacities.flops, 5e14);
 }
 
 TEST(CatalogTest, NamesTheFaultOfAProfile) {
-  const char* cases[][3] = {{"\"flops\"", "\"flop\"", "'flop': is no key"},
-                            {"5e14", "\"fast\"", "flops: must be a number"},
-                            {"5e14", "500", "flops: must be a number from 1e+09"},
-                            {": 4}", ": 4.5}", "must be whole"},
-                            {"Hopper", "volta", "is not one of ampere"},
-                            {" Lab-GPU", "a\\nb", "name: must be a name"},
-                            {"version\": 1", "version\": 2", "format_version 1"}};
+  const char* cases[][3] = {
+      {"\"flops\"", "\"flop\"", "'flop': is no key"},
+      {"5e14", "\"fast\"", "flops: must be a number"},
+      {"5e14", "500", "flops: must be a number from 1e+09"},
+      {": 4}", ": 4.5}", "must be whole"},
+      {"Hopper", "volta", "is not one of ampere"},
+      {" Lab-GPU", "a\\nb", "name: must be a name"},
+      {"version\": 1", "version\": 2", "format_version 1"}};
   for (const auto& [from, to, message] : cases) {
-    EXPECT_THAT(Catalog().AddAccelerator(absl::StrReplaceAll(kProfile, {{from, to}})), IsInvalid(message));
+    EXPECT_THAT(
+        Catalog().AddAccelerator(absl::StrReplaceAll(kProfile, {{from, to}})),
+        IsInvalid(message));
   }
   EXPECT_THAT(Catalog().AddAccelerator("[1]"), IsInvalid("is no accelerator"));
 }
 
 TEST(CalibrationTest, KeepsItsIdentityThroughAFile) {
   Calibration calibration = Calibration::BuiltIn();
-  EXPECT_EQ(Calibration::Parse(calibration.ToJson())->identity, calibration.identity);
+  EXPECT_EQ(Calibration::Parse(calibration.ToJson())->identity,
+            calibration.identity);
   calibration.straggling *= 2;
-  EXPECT_NE(Calibration::Parse(calibration.ToJson())->identity, calibration.identity);
+  EXPECT_NE(Calibration::Parse(calibration.ToJson())->identity,
+            calibration.identity);
 }
 
 TEST(CalibrationTest, RefusesWhatWouldGiveNonsense) {
   Calibration calibration = Calibration::BuiltIn();
-  EXPECT_THAT(Calibration::Parse(absl::StrReplaceAll(calibration.ToJson(), {{"straggling", "other"}})),
+  EXPECT_THAT(Calibration::Parse(absl::StrReplaceAll(
+                  calibration.ToJson(), {{"straggling", "other"}})),
               IsInvalid("straggling"));
   calibration.measured[0].ratio = {2, 3};
-  EXPECT_THAT(Calibration::Parse(calibration.ToJson()), IsInvalid("out of order"));
+  EXPECT_THAT(Calibration::Parse(calibration.ToJson()),
+              IsInvalid("out of order"));
   calibration.network_efficiency = 0;
-  EXPECT_THAT(Calibration::Parse(calibration.ToJson()), IsInvalid("network_efficiency"));
+  EXPECT_THAT(Calibration::Parse(calibration.ToJson()),
+              IsInvalid("network_efficiency"));
 }
 
 }  // namespace

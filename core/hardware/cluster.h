@@ -32,7 +32,7 @@ struct Cluster {
   Capacities device;
   int64_t node_count;
   int64_t devices_per_node;
-  int64_t nvlink_domain_size;  // In devices.
+  int64_t nvlink_domain_size;     // In devices.
   int64_t host_memory_bytes = 0;  // Of one node; 0 if it is not known.
 };
 

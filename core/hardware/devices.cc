@@ -155,13 +155,16 @@ DeviceMatch MatchDevices(const Devices& devices, const DeviceNeed& need) {
   return {.identified = !has.family.empty()};
 }
 
-bool NamesProduct(std::string_view name, std::string_view profile, int64_t memory_bytes) {
+bool NamesProduct(std::string_view name, std::string_view profile,
+                  int64_t memory_bytes) {
   Product has = ReadProduct(name);
   // A name that states no form means the module, where a family has several.
   if (has.form == Form::kUnstated) has.form = Form::kModule;
   // A name may count the memory in decimal gigabytes.
-  const double memory = 1.0 * has.memory_bytes.value_or(memory_bytes) / memory_bytes;
-  return !has.shared && !has.family.empty() && !IsOtherType(has, ReadProduct(profile)) &&
+  const double memory =
+      1.0 * has.memory_bytes.value_or(memory_bytes) / memory_bytes;
+  return !has.shared && !has.family.empty() &&
+         !IsOtherType(has, ReadProduct(profile)) &&
          kLeastShareOfMemory <= memory && memory <= 1.1;
 }
 

@@ -35,9 +35,10 @@ struct DeviceMatch {
 // devices than needed do no harm.
 DeviceMatch MatchDevices(const Devices& devices, const DeviceNeed& need);
 
-// Whether `name`, as a label or Slurm has it, may be that of whole devices of the
-// profile called `profile`.
-bool NamesProduct(std::string_view name, std::string_view profile, int64_t memory_bytes);
+// Whether `name`, as a label or Slurm has it, may be that of whole devices of
+// the profile called `profile`.
+bool NamesProduct(std::string_view name, std::string_view profile,
+                  int64_t memory_bytes);
 
 }  // namespace meshplan::hardware
 

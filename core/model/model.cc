@@ -87,10 +87,11 @@ void ReadExtras(ConfigReader& config, Architecture& model,
     }
   }
   if (model.prediction_layers > 0) {
-    caveats.Add("PREDICTION_LAYERS", "model", "the config has ",
-                model.prediction_layers,
-                " multi-token prediction layer(s), which transformers does not "
-                "build and which are not counted unless training.mtp_layers says so");
+    caveats.Add(
+        "PREDICTION_LAYERS", "model", "the config has ",
+        model.prediction_layers,
+        " multi-token prediction layer(s), which transformers does not "
+        "build and which are not counted unless training.mtp_layers says so");
   }
   for (ConfigReader* part : {&config, &text}) {
     if (!part->Has("quantization_config")) continue;
@@ -142,10 +143,12 @@ absl::StatusOr<Model> Model::FromConfig(std::string_view json, Budget& budget) {
   for (const Block& block : model.layers.kinds) {
     const Op* op = block.Find<Dispatch>();
     if (op && !data->dispatch) data->dispatch = op->As<Dispatch>();
-    data->has_plain_mixers &= std::ranges::none_of(block.ops, [](const Op& any) {
-      const auto* attention = any.As<Attention>();
-      return any.As<Scan>() || (attention && (attention->indexed || attention->compression > 0));
-    });
+    data->has_plain_mixers &=
+        std::ranges::none_of(block.ops, [](const Op& any) {
+          const auto* attention = any.As<Attention>();
+          return any.As<Scan>() || (attention && (attention->indexed ||
+                                                  attention->compression > 0));
+        });
   }
   return Model(std::move(data));
 }

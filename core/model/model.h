@@ -53,7 +53,8 @@ class Model {
   // The routing of its first layer with experts; null if there is none.
   const Dispatch* dispatch() const { return data_->dispatch; }
 
-  // Whether no layer has a recurrence, or attention that picks or pools its keys.
+  // Whether no layer has a recurrence, or attention that picks or pools its
+  // keys.
   bool has_plain_mixers() const { return data_->has_plain_mixers; }
 
   // Every parameter, in the order of `named_parameters()`.

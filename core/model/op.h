@@ -20,7 +20,7 @@ struct Linear {
   bool transposed = false;  // The weight is stored as [in, out].
   bool float32 = false;     // Input and weight are cast up first.
   // It is an nn.Linear or a Conv1D, and not a bare parameter. Only those take
-  // adapters and quantization.
+  // adapters and quantization. For experts: peft adapts them as if they were.
   bool module = true;
   // Each of so many parts of the output comes from its own part of the input.
   int64_t groups = 1;
@@ -107,8 +107,9 @@ struct Attention {
   bool sinks = false;
   // transformers runs it without PyTorch's fused kernels.
   bool unfused = false;
-  bool chunked = false;  // The window is a chunk, and does not slide.
-  bool indexed = false;  // An indexer picks the window's keys.
+  bool float32_softmax = true;  // Where transformers materializes the scores.
+  bool chunked = false;         // The window is a chunk, and does not slide.
+  bool indexed = false;         // An indexer picks the window's keys.
   // Above 0 where this layer's indexer scores every earlier key, or every
   // compressed one: the length of the products for one query and one key.
   int64_t index_width = 0;

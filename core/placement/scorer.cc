@@ -43,7 +43,8 @@ absl::StatusOr<PlacementScorer> PlacementScorer::Create(
       budget.limits().group_size.Check("devices to place", job.device_count()));
   MP_RETURN_IF_ERROR(budget.Reserve(job.device_count(), 128));
   MP_RETURN_IF_ERROR(budget.Spend(training::Pipeline::WorkOf(job)));
-  PlacementScorer scorer(job, topology, std::make_unique<cost::Lowerer>(budget), budget);
+  PlacementScorer scorer(job, topology, std::make_unique<cost::Lowerer>(budget),
+                         budget);
   MP_ASSIGN_OR_RETURN(scorer.work_, scorer.lowerer_->LowerWork(job));
   MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory,
                       JudgeMemory(job, scorer.pipeline_, *scorer.lowerer_));

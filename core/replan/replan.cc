@@ -333,15 +333,19 @@ absl::StatusOr<Replanner::StateChange> Replanner::ChangeOf(
   }
   StateChange change = {};
   for (const auto& [copies, tensors] : by_copies) {
-    MP_ASSIGN_OR_RETURN(const transfer::TransferPlan plan,
-                        transfer::TransferPlan::Create({.tensors = tensors, .lost_device_ids = lost_device_ids_}, budget));
+    MP_ASSIGN_OR_RETURN(
+        const transfer::TransferPlan plan,
+        transfer::TransferPlan::Create(
+            {.tensors = tensors, .lost_device_ids = lost_device_ids_}, budget));
     const transfer::TransferTotals& totals = plan.totals();
-    for (const auto& [sum, bytes] : {std::pair(&change.kept_bytes, totals.kept_bytes),
-                                     std::pair(&change.moved_bytes, totals.moved_bytes),
-                                     std::pair(&change.checkpoint_bytes, totals.missing_bytes)}) {
+    for (const auto& [sum, bytes] :
+         {std::pair(&change.kept_bytes, totals.kept_bytes),
+          std::pair(&change.moved_bytes, totals.moved_bytes),
+          std::pair(&change.checkpoint_bytes, totals.missing_bytes)}) {
       *sum = SaturatingAdd(*sum, SaturatingMul(copies, bytes));
       if (*sum == kMaxInt64) {
-        return InvalidArgument("plan.model: the state of all devices overflows 64 bits");
+        return InvalidArgument(
+            "plan.model: the state of all devices overflows 64 bits");
       }
     }
   }

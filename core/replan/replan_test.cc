@@ -57,7 +57,8 @@ TEST(StateTest, HoldsWhatTheEstimateCounts) {
   training::Training muon = TestTraining(kMegatron);
   muon.optimizer = training::OptimizerKind::kMuon;
   for (const Job& job :
-       {TestJob(kLlama8b, {.dp = 4, .zero_stage = 3}, lora), TestJob(kLlama8b, {.tp = 2}, muon),
+       {TestJob(kLlama8b, {.dp = 4, .zero_stage = 3}, lora),
+        TestJob(kLlama8b, {.tp = 2}, muon),
         TestJob(kLlama8b, {.dp = 4, .zero_stage = 2}, TestTraining(kDeepSpeed)),
         TestJob(kLlama8b, {.dp = 4, .tp = 2, .pp = 3, .zero_stage = 1}),
         TestJob(

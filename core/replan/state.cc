@@ -48,15 +48,22 @@ class StateLayouts {
                              ? embedding
                          : tensor.parameter->of_experts() ? expert[stage]
                                                           : dense[stage];
-      const model::Block* layer = tensor.layer < 0 ? nullptr : &model.layers[tensor.layer];
-      MP_RETURN_IF_ERROR(AddState(tensor.name, *tensor.parameter,
-                                  /*trained=*/IsTrained(job_.training(), *tensor.parameter),
-                                  layer != nullptr && training::IsQuantizable(*layer, *tensor.parameter, true), mesh));
+      const model::Block* layer =
+          tensor.layer < 0 ? nullptr : &model.layers[tensor.layer];
+      MP_RETURN_IF_ERROR(
+          AddState(tensor.name, *tensor.parameter,
+                   /*trained=*/IsTrained(job_.training(), *tensor.parameter),
+                   layer != nullptr &&
+                       training::IsQuantizable(*layer, *tensor.parameter, true),
+                   mesh));
     }
-    for (int64_t layer = 0; job_.training().lora && layer < job_.layer_count(); ++layer) {
-      for (const model::Parameter& adapter : AdaptersOf(*job_.training().lora, model.layers[layer])) {
+    for (int64_t layer = 0; job_.training().lora && layer < job_.layer_count();
+         ++layer) {
+      for (const model::Parameter& adapter :
+           AdaptersOf(*job_.training().lora, model.layers[layer])) {
         MP_RETURN_IF_ERROR(AddState(
-            absl::StrCat(model.base, model.base.empty() ? "" : ".", model.layers.name, ".", layer, ".", adapter.name),
+            absl::StrCat(model.base, model.base.empty() ? "" : ".",
+                         model.layers.name, ".", layer, ".", adapter.name),
             adapter, /*trained=*/true, /*hidden=*/true,
             (adapter.of_experts() ? expert : dense)[stage_of_layer[layer]]));
       }
@@ -94,28 +101,36 @@ class StateLayouts {
     return bytes < 2 ? "uint8" : bytes == 2 ? "bfloat16" : "float32";
   }
 
-  absl::Status AddState(const std::string& name, const model::Parameter& parameter, bool trained,
+  absl::Status AddState(const std::string& name,
+                        const model::Parameter& parameter, bool trained,
                         bool hidden, const Mesh& mesh) {
     if (kind_ == StateKind::kWeights) {
-      return Add({name}, parameter, TypeOf(trained ? runtime_.weights.bytes : 2), runtime_.weights.sharded, mesh);
+      return Add({name}, parameter,
+                 TypeOf(trained ? runtime_.weights.bytes : 2),
+                 runtime_.weights.sharded, mesh);
     }
     if (!trained) return absl::OkStatus();
-    const training::Optimizer& optimizer = OptimizerOf(job_.training().optimizer);
-    const double bytes = optimizer.moment_bytes > 0 ? optimizer.moment_bytes : runtime_.moments.bytes;
+    const training::Optimizer& optimizer =
+        OptimizerOf(job_.training().optimizer);
+    const double bytes = optimizer.moment_bytes > 0 ? optimizer.moment_bytes
+                                                    : runtime_.moments.bytes;
     const double master = runtime_.master_weights.bytes;
     std::vector<std::string> names;
     for (const std::string_view moment : optimizer.moments(hidden)) {
       names.push_back(absl::StrCat(name, ".", moment));
     }
     if (master == bytes) names.push_back(name + ".master");
-    MP_RETURN_IF_ERROR(Add(std::move(names), parameter, TypeOf(bytes), runtime_.moments.sharded, mesh));
+    MP_RETURN_IF_ERROR(Add(std::move(names), parameter, TypeOf(bytes),
+                           runtime_.moments.sharded, mesh));
     return master == 0 || master == bytes
                ? absl::OkStatus()
-               : Add({name + ".master"}, parameter, TypeOf(master), runtime_.moments.sharded, mesh);
+               : Add({name + ".master"}, parameter, TypeOf(master),
+                     runtime_.moments.sharded, mesh);
   }
 
-  absl::Status Add(std::vector<std::string> names, const model::Parameter& parameter,
-                   const char* dtype, bool sharded, const Mesh& mesh) {
+  absl::Status Add(std::vector<std::string> names,
+                   const model::Parameter& parameter, const char* dtype,
+                   bool sharded, const Mesh& mesh) {
     MP_RETURN_IF_ERROR(budget_.Reserve(1, 1024));
     MP_RETURN_IF_ERROR(budget_.Spend(2000));
     MP_ASSIGN_OR_RETURN(

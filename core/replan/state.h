@@ -22,8 +22,8 @@ struct StateTensor {
   Layout layout;
 };
 
-// Where the state of each parameter and adapter lives, in parameter order. Slot i
-// runs on node `nodes[i]`, whose device ids start at `nodes[i]` x
+// Where the state of each parameter and adapter lives, in parameter order. Slot
+// i runs on node `nodes[i]`, whose device ids start at `nodes[i]` x
 // devices_per_node.
 //
 // ZeRO is taken to cut each tensor's rows, as FSDP does. Megatron-LM and

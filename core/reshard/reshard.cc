@@ -157,7 +157,8 @@ absl::StatusOr<std::optional<Sharding>> TargetInSourceOrder(
       Layout::Create(mesh, split.tensor, renamed);
   if (!candidate.ok()) return std::nullopt;
   MP_ASSIGN_OR_RETURN(const Layout reduced, WithReductions(*candidate, target));
-  MP_ASSIGN_OR_RETURN(const bool same, algebra::SamePlacement(reduced, target, budget));
+  MP_ASSIGN_OR_RETURN(const bool same,
+                      algebra::SamePlacement(reduced, target, budget));
   return same ? std::optional(renamed) : std::nullopt;
 }
 
@@ -253,7 +254,8 @@ absl::StatusOr<ReshardPlan> PlanReshard(const Layout& source,
   MP_RETURN_IF_ERROR(budget.limits().rank.Check("links", links.size()));
   MP_ASSIGN_OR_RETURN(std::vector<Link> by_axis,
                       LinksByAxis(source.mesh(), links));
-  MP_ASSIGN_OR_RETURN(const bool same, algebra::SamePlacement(source, target, budget));
+  MP_ASSIGN_OR_RETURN(const bool same,
+                      algebra::SamePlacement(source, target, budget));
   ReshardPlan plan = {
       .start = source, .peak_bytes = source.LocalBytes(), .optimal = true};
   if (!same) {

@@ -30,7 +30,8 @@ std::vector<Place> PlacesOf(const Mesh& mesh, const Sharding& sharding) {
 double StepCost(const ReshardTask& task, StepKind kind,
                 std::span<const int> axes, double local_bytes) {
   const double group_size = task.mesh.SizeOf(axes);
-  if (task.links.empty() || kind == StepKind::kSlice) return local_bytes * ReceivedShare(kind, group_size);
+  if (task.links.empty() || kind == StepKind::kSlice)
+    return local_bytes * ReceivedShare(kind, group_size);
   Link slowest = {std::numeric_limits<double>::infinity(), 0};
   for (int axis : axes) {
     slowest = {

@@ -85,9 +85,10 @@ Values<int64_t> ZeroStageChoices(const Job& job, const Pins& pins,
   const EnumSet<int64_t> offered = training::ZeroStagesOf(job);
   // With nothing to shard over, the stages differ only in their checkpoints.
   // Some settings need a stage, though.
-  const bool all_alike = resumes == nullptr && job.training().features.empty() &&
-                         job.training().precision == training::Precision::kBf16 && job.state_shards() == 1 &&
-                         (!job.has_experts() || job.expert_dp() == 1);
+  const bool all_alike =
+      resumes == nullptr && job.training().features.empty() &&
+      job.training().precision == training::Precision::kBf16 &&
+      job.state_shards() == 1 && (!job.has_experts() || job.expert_dp() == 1);
   Values<int64_t> values;
   for (int64_t stage = 0; stage <= 3; ++stage) {
     if (offered.contains(stage) && (values.empty() || !all_alike)) {
@@ -114,7 +115,8 @@ bool IsPinned(const Violations& doubts, const Pins& pins) {
     return (doubt.field == "parallelism.zero_stage" && pins.zero_stage) ||
            (doubt.field == "parallelism.pp" && pins.pp) ||
            (doubt.field == "parallelism.tp" && pins.tp) ||
-           (doubt.field == "parallelism.cp" && pins.cp) || doubt.field.starts_with("training.");
+           (doubt.field == "parallelism.cp" && pins.cp) ||
+           doubt.field.starts_with("training.");
   });
 }
 

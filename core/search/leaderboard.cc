@@ -21,7 +21,9 @@ std::optional<Candidate> Leaderboard::TakeBest() {
 
 void Leaderboard::Enter(const Candidate& candidate) {
   if (only_safe_) {
-    if (candidate.fit != cost::Fit::kYes || candidate.seconds_per_sequence >= bar_) return;
+    if (candidate.fit != cost::Fit::kYes ||
+        candidate.seconds_per_sequence >= bar_)
+      return;
     bar_ = candidate.seconds_per_sequence;
   }
   best_.insert(std::upper_bound(best_.begin(), best_.end(), candidate),

@@ -55,7 +55,8 @@ class Leaderboard {
   // Whether nothing that takes so long can enter.
   bool IsTooSlow(double seconds_per_sequence) const {
     return seconds_per_sequence >= bar_ ||
-           (std::ssize(best_) > size_ && best_.back().Beats(seconds_per_sequence));
+           (std::ssize(best_) > size_ &&
+            best_.back().Beats(seconds_per_sequence));
   }
 
   // From now on only safe fits below `bar` enter, and each lowers it.

@@ -35,14 +35,16 @@ using training::Module;
 using training::Recompute;
 
 bool HasLatents(const model::Block& layer) {
-  return std::ranges::any_of(layer.activations, [](const model::Activation& activation) {
-    return activation.features.name() == model::DimName::kLatent;
-  });
+  return std::ranges::any_of(
+      layer.activations, [](const model::Activation& activation) {
+        return activation.features.name() == model::DimName::kLatent;
+      });
 }
 
 class Fitter {
  public:
-  Fitter(const Job& job, const training::Pipeline& pipeline, cost::Lowerer& lowerer, Budget& budget)
+  Fitter(const Job& job, const training::Pipeline& pipeline,
+         cost::Lowerer& lowerer, Budget& budget)
       : job_(job), pipeline_(pipeline), lowerer_(lowerer), budget_(budget) {
     for (const auto [stage, copies] : pipeline.distinct_stages) {
       layers_ = std::max(layers_, pipeline.stages[stage].layer_count);
@@ -57,24 +59,28 @@ class Fitter {
     Violations violations;
     CheckRules(job, training::Choices::kRecomputation, violations);
     if (!violations.empty()) return std::nullopt;
-    MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory, JudgeMemory(job, pipeline_, lowerer_));
+    MP_ASSIGN_OR_RETURN(const cost::MemoryVerdict memory,
+                        JudgeMemory(job, pipeline_, lowerer_));
     return Judged{std::move(job), memory};
   }
 
-  // `all` fits. Memory falls with each layer that is recomputed, and almost evenly,
-  // so a line from `none` to `all` says where to start.
+  // `all` fits. Memory falls with each layer that is recomputed, and almost
+  // evenly, so a line from `none` to `all` says where to start.
   absl::StatusOr<Judged> FewestLayers(const Judged& none, Judged all) {
     const double excess = none.memory.excess;
     const double share = excess > 0 ? excess / (excess - all.memory.excess) : 1;
-    const int64_t guess = std::clamp<int64_t>(std::ceil(share * layers_), 1, layers_);
+    const int64_t guess =
+        std::clamp<int64_t>(std::ceil(share * layers_), 1, layers_);
     for (int64_t layers = guess; layers < layers_; ++layers) {
-      MP_ASSIGN_OR_RETURN(std::optional<Judged> some, Try({Recompute::kFull, {}, layers}));
+      MP_ASSIGN_OR_RETURN(std::optional<Judged> some,
+                          Try({Recompute::kFull, {}, layers}));
       if (!some || some->memory.fit != Fit::kYes) continue;
       all = *std::move(some);
       break;
     }
     for (int64_t layers = guess - 1; layers > 0; --layers) {
-      MP_ASSIGN_OR_RETURN(std::optional<Judged> some, Try({Recompute::kFull, {}, layers}));
+      MP_ASSIGN_OR_RETURN(std::optional<Judged> some,
+                          Try({Recompute::kFull, {}, layers}));
       if (!some) continue;
       if (some->memory.fit != Fit::kYes) break;
       all = *std::move(some);
@@ -93,8 +99,10 @@ class Fitter {
 
 }  // namespace
 
-absl::InlinedVector<Recomputation, 6> RecomputationsOf(const Job& job, const training::Pins& pins) {
-  if (pins.recompute) return {{*pins.recompute, pins.recompute_modules, pins.recompute_layers}};
+absl::InlinedVector<Recomputation, 6> RecomputationsOf(
+    const Job& job, const training::Pins& pins) {
+  if (pins.recompute)
+    return {{*pins.recompute, pins.recompute_modules, pins.recompute_layers}};
   absl::InlinedVector<Recomputation, 6> ways = {{Recompute::kNone}};
   if (job.traits().recomputes_modules) {
     EnumSet<Module> modules;
@@ -104,9 +112,11 @@ absl::InlinedVector<Recomputation, 6> RecomputationsOf(const Job& job, const tra
       ways.push_back({Recompute::kSelective, modules});
     };
     // Fused attention has no scores to drop.
-    add(job.training().attention == training::AttentionKernel::kMaterialized, {Module::kCoreAttention});
+    add(job.training().attention == training::AttentionKernel::kMaterialized,
+        {Module::kCoreAttention});
     add(job.has_experts(), {Module::kLayernorm, Module::kMoeActivation});
-    add(std::ranges::any_of(job.model().layers().kinds, HasLatents), {Module::kMlaUpProjection});
+    add(std::ranges::any_of(job.model().layers().kinds, HasLatents),
+        {Module::kMlaUpProjection});
     add(true, {job.has_experts() ? Module::kMoe : Module::kMlp});
   } else if (job.traits().recomputation.contains(Recompute::kSelective)) {
     ways.push_back({Recompute::kSelective});
@@ -116,10 +126,12 @@ absl::InlinedVector<Recomputation, 6> RecomputationsOf(const Job& job, const tra
 }
 
 absl::StatusOr<absl::InlinedVector<Judged, 2>> FitByRecomputing(
-    const Job& job, std::span<const Recomputation> ways, const training::Pipeline& pipeline,
-    cost::Lowerer& lowerer, Budget& budget) {
+    const Job& job, std::span<const Recomputation> ways,
+    const training::Pipeline& pipeline, cost::Lowerer& lowerer,
+    Budget& budget) {
   Fitter fitter(job, pipeline, lowerer, budget);
-  MP_ASSIGN_OR_RETURN(const std::optional<Judged> first, fitter.Try(ways.front()));
+  MP_ASSIGN_OR_RETURN(const std::optional<Judged> first,
+                      fitter.Try(ways.front()));
   if (!first) return absl::InlinedVector<Judged, 2>();
   std::optional<Judged> last;
   while (first->memory.fit != Fit::kYes && !last && ways.size() > 1) {
@@ -127,7 +139,8 @@ absl::StatusOr<absl::InlinedVector<Judged, 2>> FitByRecomputing(
     ways = ways.first(ways.size() - 1);
   }
   if (!last) return absl::InlinedVector<Judged, 2>{*first};
-  if (last->memory.fit == Fit::kNo) return absl::InlinedVector<Judged, 2>{*last};
+  if (last->memory.fit == Fit::kNo)
+    return absl::InlinedVector<Judged, 2>{*last};
 
   absl::InlinedVector<Judged, 2> found;
   const bool safe = last->memory.fit == Fit::kYes;

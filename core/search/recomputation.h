@@ -29,19 +29,19 @@ struct Recomputation {
   int64_t layers = 0;
 };
 
-// Those that the job's framework has for its model, or the one that is pinned. Each
-// saves more than the one before, and takes longer.
-absl::InlinedVector<Recomputation, 6> RecomputationsOf(const training::Job& job,
-                                                       const training::Pins& pins);
+// Those that the job's framework has for its model, or the one that is pinned.
+// Each saves more than the one before, and takes longer.
+absl::InlinedVector<Recomputation, 6> RecomputationsOf(
+    const training::Job& job, const training::Pins& pins);
 
 struct Judged {
   training::Job job;
   cost::MemoryVerdict memory;
 };
 
-// The job with those of `ways` that may be the fastest to fit, and with the fewest
-// whole layers that do. It has the first of them already. If none fits, this gives
-// the nearest miss.
+// The job with those of `ways` that may be the fastest to fit, and with the
+// fewest whole layers that do. It has the first of them already. If none fits,
+// this gives the nearest miss.
 absl::StatusOr<absl::InlinedVector<Judged, 2>> FitByRecomputing(
     const training::Job& job, std::span<const Recomputation> ways,
     const training::Pipeline& pipeline, cost::Lowerer& lowerer, Budget& budget);

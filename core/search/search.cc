@@ -19,13 +19,13 @@
 #include "core/base/text.h"
 #include "core/base/violations.h"
 #include "core/cost/kernel_time.h"
-#include "core/search/recomputation.h"
 #include "core/cost/lowering.h"
 #include "core/cost/memory.h"
 #include "core/cost/network.h"
 #include "core/cost/step_time.h"
 #include "core/search/choices.h"
 #include "core/search/leaderboard.h"
+#include "core/search/recomputation.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
@@ -78,16 +78,20 @@ class Search {
     for (const cost::LayerWork& layer : work->layers) {
       min_compute_ += layer.copies * kernels.MinPerToken(layer.forward);
     }
-    min_compute_ *= job.training().sequence_length;
+    min_compute_ *=
+        job.training().sequence_length * job.cluster().calibration->slowdown;
     return true;
   }
 
   // Fewer cannot hold the state, however it is sharded.
   int64_t MinNodes(const Job& job) const {
-    return 1 + min_state_bytes_ / cost::UsableBytes(job.cluster().device) / job.cluster().devices_per_node;
+    return 1 + min_state_bytes_ / cost::UsableBytes(job.cluster().device) /
+                   job.cluster().devices_per_node;
   }
   // No parallelism spends less on a sequence.
-  double MinSeconds(const Job& job) const { return min_compute_ / job.device_count(); }
+  double MinSeconds(const Job& job) const {
+    return min_compute_ / job.device_count();
+  }
 
   absl::Status TryNodes(const Job& job) {
     const int64_t devices = job.device_count();
@@ -125,11 +129,16 @@ class Search {
             pins_.ep, dividing({}, std::gcd(devices / pp, max.ep), devices));
         for (const int64_t cp : dividing(pins_.cp, devices / tp / pp, max.cp)) {
           const int64_t dp = devices / (tp * pp * cp);
-          if (dp != pins_.dp.value_or(dp) || (!explains() && !HasBatch(dp))) continue;
-          MP_RETURN_IF_ERROR(TryDegrees(
-              job,
-              {.dp = dp, .tp = tp, .pp = pp, .cp = cp, .etp = pins_.etp.value_or(1), .order = order},
-              eps));
+          if (dp != pins_.dp.value_or(dp) || (!explains() && !HasBatch(dp)))
+            continue;
+          MP_RETURN_IF_ERROR(TryDegrees(job,
+                                        {.dp = dp,
+                                         .tp = tp,
+                                         .pp = pp,
+                                         .cp = cp,
+                                         .etp = pins_.etp.value_or(1),
+                                         .order = order},
+                                        eps));
           if (found_) return absl::OkStatus();
         }
         MP_RETURN_IF_ERROR(budget_.Spend(40 * divisors.size()));
@@ -200,9 +209,11 @@ class Search {
       return absl::OkStatus();
     }
     // Even with the most micro-batches and chunks, a pipeline has a bubble.
-    const double rounds = max_batch_ / (p.dp * p.micro_batch_size) * VirtualStageChoices(job, pins_).back();
+    const double rounds = max_batch_ / (p.dp * p.micro_batch_size) *
+                          VirtualStageChoices(job, pins_).back();
     const double min_seconds = MinSeconds(job) * (1 + (p.pp - 1) / rounds);
-    for (size_t i = 0; i < eps.size() && !found_ && !IsHopeless(min_seconds, {}); ++i) {
+    for (size_t i = 0;
+         i < eps.size() && !found_ && !IsHopeless(min_seconds, {}); ++i) {
       p.ep = eps[i];
       MP_RETURN_IF_ERROR(TryExperts(base, p));
     }
@@ -247,7 +258,8 @@ class Search {
       for (const int64_t stages : VirtualStageChoices(job, pins_)) {
         MP_RETURN_IF_ERROR(TryBatches(job, stages, time, branch));
       }
-      MP_ASSIGN_OR_RETURN(const bool overflows, ActivationsOverflow(job, lowerer_));
+      MP_ASSIGN_OR_RETURN(const bool overflows,
+                          ActivationsOverflow(job, lowerer_));
       if (overflows) break;
     }
     return absl::OkStatus();
@@ -272,7 +284,8 @@ class Search {
           const Job job,
           scheduled.Resized(base.cluster().node_count, count * unit));
       const int64_t filling = virtual_stages > 1 ? 2 * p.pp : p.pp + 1;
-      if (!Keeps(job, Choices::kSchedule) || !Keeps(job, Choices::kRecomputation)) {
+      if (!Keeps(job, Choices::kSchedule) ||
+          !Keeps(job, Choices::kRecomputation)) {
         // A rule that holds for none of a full round of counts holds for none.
         if (count > filling && count + 2 * p.pp < max_batch_ / unit) {
           count = filling;
@@ -288,8 +301,8 @@ class Search {
   }
 
   bool IsHopeless(double min_seconds, const std::optional<Candidate>& best) {
-    const bool hopeless = (best && best->Beats(min_seconds)) ||
-                          board_.IsTooSlow(min_seconds);
+    const bool hopeless =
+        (best && best->Beats(min_seconds)) || board_.IsTooSlow(min_seconds);
     if (hopeless) board_.CountOutranked();
     return hopeless;
   }
@@ -299,8 +312,7 @@ class Search {
                                    Branch& branch) {
     Parallelism p = base.parallelism();
     if (!branch.pipelines.contains(p.virtual_stages)) {
-      MP_RETURN_IF_ERROR(
-          budget_.Spend(training::Pipeline::WorkOf(base)));
+      MP_RETURN_IF_ERROR(budget_.Spend(training::Pipeline::WorkOf(base)));
     }
     const training::Pipeline& pipeline =
         branch.pipelines.try_emplace(p.virtual_stages, base).first->second;
@@ -331,23 +343,32 @@ class Search {
     return !doubts.empty() && !IsPinned(doubts, pins_) && !Passes(job, doubts);
   }
 
-  absl::StatusOr<double> SecondsPerSequence(const Job& job, const training::Pipeline& pipeline,
+  absl::StatusOr<double> SecondsPerSequence(const Job& job,
+                                            const training::Pipeline& pipeline,
                                             double pressure, Branch& branch) {
-    MP_RETURN_IF_ERROR(budget_.Spend(600 + 150 * pipeline.distinct_stages.size()));
+    MP_RETURN_IF_ERROR(
+        budget_.Spend(600 + 150 * pipeline.distinct_stages.size()));
     MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
     const cost::Groups& groups = branch.GroupsOf(job);
-    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns).Step(pipeline, pressure).total() /
+    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns)
+               .Step(pipeline, pressure)
+               .total() /
            job.training().global_batch_size;
   }
 
-  // Gives how it fits without more recomputation, or kNo if none makes it fit. One
-  // that is too slow to matter counts as fitting.
-  absl::StatusOr<Fit> TryCandidate(const Job& job, const training::Pipeline& pipeline, Branch& branch) {
+  // Gives how it fits without more recomputation, or kNo if none makes it fit.
+  // One that is too slow to matter counts as fitting.
+  absl::StatusOr<Fit> TryCandidate(const Job& job,
+                                   const training::Pipeline& pipeline,
+                                   Branch& branch) {
     if (!any_fit_) {
-      MP_ASSIGN_OR_RETURN(const double min_seconds, SecondsPerSequence(job, pipeline, 0, branch));
+      MP_ASSIGN_OR_RETURN(const double min_seconds,
+                          SecondsPerSequence(job, pipeline, 0, branch));
       if (IsHopeless(min_seconds, branch.best)) return Fit::kYes;
     }
-    MP_ASSIGN_OR_RETURN(const auto fitted, FitByRecomputing(job, ways_, pipeline, lowerer_, budget_));
+    MP_ASSIGN_OR_RETURN(
+        const auto fitted,
+        FitByRecomputing(job, ways_, pipeline, lowerer_, budget_));
     for (const auto& [way, memory] : fitted) {
       if (memory.fit == Fit::kNo || (!explains() && memory.fit != Fit::kYes)) {
         if (explains()) board_.RejectTooLarge(way, memory.allocated);
@@ -355,13 +376,17 @@ class Search {
       }
       found_ = any_fit_;
       if (found_) return Fit::kYes;
-      MP_ASSIGN_OR_RETURN(const double seconds, SecondsPerSequence(way, pipeline, memory.pressure, branch));
+      MP_ASSIGN_OR_RETURN(
+          const double seconds,
+          SecondsPerSequence(way, pipeline, memory.pressure, branch));
       Candidate candidate = {way, memory.fit, seconds};
       if (branch.best) board_.CountOutranked();
-      if (!branch.best || candidate < *branch.best) branch.best = std::move(candidate);
+      if (!branch.best || candidate < *branch.best)
+        branch.best = std::move(candidate);
     }
-    return fitted.front().job.parallelism() == job.parallelism() ? fitted.front().memory.fit
-                                                                 : Fit::kMarginal;
+    return fitted.front().job.parallelism() == job.parallelism()
+               ? fitted.front().memory.fit
+               : Fit::kMarginal;
   }
 
   const SearchSpace& space_;
@@ -380,30 +405,35 @@ class Search {
 
 absl::Status CheckNodeRange(const Job& job, const SearchSpace& space) {
   const int64_t max = job.cluster().node_count;
-  if (space.min_node_count >= 1 && space.min_node_count <= max) return absl::OkStatus();
+  if (space.min_node_count >= 1 && space.min_node_count <= max)
+    return absl::OkStatus();
   return InvalidArgument("min_node_count: ", space.min_node_count,
                          " is not from 1 to the node count, ", max);
 }
 
 }  // namespace
 
-absl::StatusOr<Ranking> RankParallelisms(const Job& job, const SearchSpace& space, int64_t count,
-                                         Budget& budget) {
+absl::StatusOr<Ranking> RankParallelisms(const Job& job,
+                                         const SearchSpace& space,
+                                         int64_t count, Budget& budget) {
   MP_RETURN_IF_ERROR(CheckNodeRange(job, space));
   if (count < 1) return InvalidArgument("max_plans: ", count, " is below 1");
   const Budget::Scope scope(budget);
   Search search(job, space, count, budget);
   MP_ASSIGN_OR_RETURN(const bool valid, search.Start(job));
   // The most nodes first, because their step times prune the rest.
-  for (int64_t nodes = job.cluster().node_count; valid && nodes >= space.min_node_count; --nodes) {
-    MP_ASSIGN_OR_RETURN(const Job sized, job.Resized(nodes, job.training().global_batch_size));
+  for (int64_t nodes = job.cluster().node_count;
+       valid && nodes >= space.min_node_count; --nodes) {
+    MP_ASSIGN_OR_RETURN(const Job sized,
+                        job.Resized(nodes, job.training().global_batch_size));
     if (search.board().IsTooSlow(search.MinSeconds(sized))) break;
     MP_RETURN_IF_ERROR(search.TryNodes(sized));
   }
   return std::move(search.board()).Finish();
 }
 
-absl::StatusOr<std::vector<Candidate>> ScalingCurve(const Job& job, const SearchSpace& space,
+absl::StatusOr<std::vector<Candidate>> ScalingCurve(const Job& job,
+                                                    const SearchSpace& space,
                                                     Budget& budget) {
   MP_RETURN_IF_ERROR(CheckNodeRange(job, space));
   const Budget::Scope scope(budget);
@@ -413,7 +443,8 @@ absl::StatusOr<std::vector<Candidate>> ScalingCurve(const Job& job, const Search
   search.board().SetBar(std::numeric_limits<double>::infinity());
   for (int64_t nodes = std::max(space.min_node_count, search.MinNodes(job));
        valid && nodes <= job.cluster().node_count; ++nodes) {
-    MP_ASSIGN_OR_RETURN(const Job sized, job.Resized(nodes, job.training().global_batch_size));
+    MP_ASSIGN_OR_RETURN(const Job sized,
+                        job.Resized(nodes, job.training().global_batch_size));
     MP_RETURN_IF_ERROR(search.TryNodes(sized));
     if (std::optional<Candidate> best = search.board().TakeBest()) {
       search.board().SetBar(best->seconds_per_sequence / kUsefulGain);
@@ -423,17 +454,21 @@ absl::StatusOr<std::vector<Candidate>> ScalingCurve(const Job& job, const Search
   return curve;
 }
 
-absl::StatusOr<std::optional<int64_t>> FewestNodes(const Job& job, const training::Pins& pins,
-                                                   Budget& budget, WorkLimits limits) {
+absl::StatusOr<std::optional<int64_t>> FewestNodes(const Job& job,
+                                                   const training::Pins& pins,
+                                                   Budget& budget,
+                                                   WorkLimits limits) {
   const SearchSpace space = {.pins = pins};
   const Budget::Scope scope(budget);
   Search search(job, space, Search::kAnyFit, budget);
   MP_ASSIGN_OR_RETURN(const bool valid, search.Start(job));
   int64_t stop = budget.spent() + limits.within_own;
   for (int64_t nodes = search.MinNodes(job); valid; ++nodes) {
-    if (nodes > job.cluster().node_count) stop = std::min(stop, budget.spent() + limits.above_own);
+    if (nodes > job.cluster().node_count)
+      stop = std::min(stop, budget.spent() + limits.above_own);
     if (budget.spent() >= stop) break;
-    const absl::StatusOr<Job> sized = job.Resized(nodes, job.training().global_batch_size);
+    const absl::StatusOr<Job> sized =
+        job.Resized(nodes, job.training().global_batch_size);
     if (!sized.ok()) break;  // More devices than any job may have.
     MP_RETURN_IF_ERROR(search.TryNodes(*sized));
     if (search.found()) return nodes;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/budget.h"
 #include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/search/leaderboard.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
@@ -37,22 +37,25 @@ absl::StatusOr<Ranking> RankParallelisms(const training::Job& job,
                                          const SearchSpace& space,
                                          int64_t count, Budget& budget);
 
-// For each useful node count, ascending, its fastest safe fit. A count is useful if
-// that is at least 3% faster than the one of the useful count before it.
+// For each useful node count, ascending, its fastest safe fit. A count is
+// useful if that is at least 3% faster than the one of the useful count before
+// it.
 absl::StatusOr<std::vector<Candidate>> ScalingCurve(const training::Job& job,
-                                                    const SearchSpace& space, Budget& budget);
+                                                    const SearchSpace& space,
+                                                    Budget& budget);
 
-// How much of a budget's work a search may take, up to the job's own node count and
-// above it.
+// How much of a budget's work a search may take, up to the job's own node count
+// and above it.
 struct WorkLimits {
   int64_t within_own = kMaxInt64 / 2;
   int64_t above_own = 200'000'000;
 };
 
-// The fewest nodes on which some parallelism is a safe fit, also above the job's
-// own. It gives nothing if it has found none within the limits.
+// The fewest nodes on which some parallelism is a safe fit, also above the
+// job's own. It gives nothing if it has found none within the limits.
 absl::StatusOr<std::optional<int64_t>> FewestNodes(const training::Job& job,
-                                                   const training::Pins& pins, Budget& budget,
+                                                   const training::Pins& pins,
+                                                   Budget& budget,
                                                    WorkLimits limits = {});
 
 }  // namespace meshplan::search

@@ -48,7 +48,8 @@ Score BestByBruteForce(const Job& base, Parallelism p) {
   }
   for (const int64_t size : Dividing(base.training().global_batch_size)) {
     for (const int64_t replicas : Dividing(p.dp)) {
-      for (int64_t choice = 0; choice < base.layer_count() / p.pp * 8; ++choice) {
+      for (int64_t choice = 0; choice < base.layer_count() / p.pp * 8;
+           ++choice) {
         p.micro_batch_size = size;
         p.dp_replicate = replicas;
         p.zero_stage = choice % 4;
@@ -63,7 +64,8 @@ Score BestByBruteForce(const Job& base, Parallelism p) {
           if (!violations.empty()) continue;
           const Score score = ScoreOf(job);
           // Layers are not counted out for a plan that may not fit anyway.
-          if (way.layers == 0 || score.first == Fit::kYes) best = std::min(best, score);
+          if (way.layers == 0 || score.first == Fit::kYes)
+            best = std::min(best, score);
         }
       }
     }
@@ -93,12 +95,11 @@ TEST(SearchTest, EqualsBruteForce) {
   Random random(1);
   int compared = 0;
   for (int round = 0; round < 14; ++round) {
-    const training::Training training =
-        TestTraining(static_cast<TestFramework>(round % 5),
-                     random.Pick<int64_t>({2048, 8192, 32768}),
-                     random.Pick<int64_t>({8, 12}),
-                     round == 5 ? AttentionKernel::kMaterialized
-                                    : AttentionKernel::kFused);
+    const training::Training training = TestTraining(
+        static_cast<TestFramework>(round % 5),
+        random.Pick<int64_t>({2048, 8192, 32768}),
+        random.Pick<int64_t>({8, 12}),
+        round == 5 ? AttentionKernel::kMaterialized : AttentionKernel::kFused);
     const Job job = TestJob(round < 10 ? kDense : kSparse,
                             {.dp = random.Pick<int64_t>({4, 8, 16})}, training);
     Budget budget;
@@ -118,8 +119,11 @@ TEST(SearchTest, EqualsBruteForce) {
 
 TEST(SearchTest, RecomputesTheFewestLayersThatFit) {
   Budget budget;
-  const training::Pins pins = {.tp = 1, .pp = 1, .cp = 1, .zero_stage = 1, .micro_batch_size = 1};
-  const Job found = RankParallelisms(TestJob(kLlama8b, {.dp = 8}), {.pins = pins}, 1, budget)->jobs.at(0);
+  const training::Pins pins = {
+      .tp = 1, .pp = 1, .cp = 1, .zero_stage = 1, .micro_batch_size = 1};
+  const Job found =
+      RankParallelisms(TestJob(kLlama8b, {.dp = 8}), {.pins = pins}, 1, budget)
+          ->jobs.at(0);
   Parallelism p = found.parallelism();
   ASSERT_EQ(p.recompute, Recompute::kFull);
   ASSERT_GT(p.recompute_layers, 1);

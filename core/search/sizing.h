@@ -50,8 +50,9 @@ struct Sizing {
 };
 
 // Each pool's scaling curve, and the point that serves the goal best.
-absl::StatusOr<Sizing> SizeJob(std::span<const Pool> pools, const training::Pins& pins,
-                               const Goal& goal, Budget& budget);
+absl::StatusOr<Sizing> SizeJob(std::span<const Pool> pools,
+                               const training::Pins& pins, const Goal& goal,
+                               Budget& budget);
 
 }  // namespace meshplan::search
 

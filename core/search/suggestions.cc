@@ -48,7 +48,8 @@ bool SwitchOn(Training& training, Pins& /*pins*/) {
 template <int64_t kBits>
 bool Freeze(Training& training, Pins& /*pins*/) {
   if (training.lora && training.lora->base_bits <= kBits) return false;
-  training::Lora lora = training.lora ? *training.lora : training::Lora{.rank = 16};
+  training::Lora lora =
+      training.lora ? *training.lora : training::Lora{.rank = 16};
   lora.base_bits = kBits;
   training.lora = std::make_shared<const training::Lora>(lora);
   return true;
@@ -61,19 +62,25 @@ constexpr Change kChanges[] = {
      [](Training& training, Pins&) {
        return Replace(training.attention, training::AttentionKernel::kFused);
      }},
-    {"training.fused_loss", "use the fused loss", false, SwitchOn<Feature::kFusedLoss>},
-    {"training.compiled", "compile the model", false, SwitchOn<Feature::kCompiled>},
+    {"training.fused_loss", "use the fused loss", false,
+     SwitchOn<Feature::kFusedLoss>},
+    {"training.compiled", "compile the model", false,
+     SwitchOn<Feature::kCompiled>},
     {"training.offload_optimizer", "keep the optimizer on the host", false,
      SwitchOn<Feature::kOffloadOptimizer>},
-    {"training.offload_weights", "keep the weights and the optimizer on the host", false,
+    {"training.offload_weights",
+     "keep the weights and the optimizer on the host", false,
      SwitchOn<Feature::kOffloadOptimizer, Feature::kOffloadWeights>},
-    {"training.bf16_gradients", "sum gradients in 16 bits", true, SwitchOn<Feature::kBf16Gradients>},
-    {"training.bf16_moments", "keep Adam's moments in 16 bits", true, SwitchOn<Feature::kBf16Moments>},
+    {"training.bf16_gradients", "sum gradients in 16 bits", true,
+     SwitchOn<Feature::kBf16Gradients>},
+    {"training.bf16_moments", "keep Adam's moments in 16 bits", true,
+     SwitchOn<Feature::kBf16Moments>},
     {"training.optimizer", "use 8-bit Adam", true,
      [](Training& training, Pins&) {
        return Replace(training.optimizer, training::OptimizerKind::kAdam8Bit);
      }},
-    {"training.bf16_weights", "keep all state in 16 bits", true, SwitchOn<Feature::kBf16Weights>},
+    {"training.bf16_weights", "keep all state in 16 bits", true,
+     SwitchOn<Feature::kBf16Weights>},
     {"training.precision", "multiply in fp8", true,
      [](Training& training, Pins&) {
        return FormatOf(training.precision).bits > 8 &&
@@ -84,12 +91,15 @@ constexpr Change kChanges[] = {
        return training.sequence_length > 1 &&
               Replace(training.sequence_length, training.sequence_length / 2);
      }},
-    {"training.lora", "train adapters of rank 16 on the frozen model", true, Freeze<16>},
-    {"training.lora.base_bits", "train adapters on a 4-bit model", true, Freeze<4>}};
+    {"training.lora", "train adapters of rank 16 on the frozen model", true,
+     Freeze<16>},
+    {"training.lora.base_bits", "train adapters on a 4-bit model", true,
+     Freeze<4>}};
 
 }  // namespace
 
-absl::StatusOr<std::vector<Suggestion>> SuggestChanges(const training::Job& job, const Pins& pins,
+absl::StatusOr<std::vector<Suggestion>> SuggestChanges(const training::Job& job,
+                                                       const Pins& pins,
                                                        Budget& budget) {
   std::vector<Suggestion> suggestions;
   for (const Change& change : kChanges) {
@@ -97,11 +107,15 @@ absl::StatusOr<std::vector<Suggestion>> SuggestChanges(const training::Job& job,
     Pins changed_pins = pins;
     if (!change.apply(training, changed_pins)) continue;
     MP_ASSIGN_OR_RETURN(const training::Job changed,
-                        training::Job::Create(job.model(), job.cluster(), training, job.parallelism()));
+                        training::Job::Create(job.model(), job.cluster(),
+                                              training, job.parallelism()));
     MP_ASSIGN_OR_RETURN(
         const std::optional<int64_t> nodes,
-        FewestNodes(changed, changed_pins, budget, {.within_own = kWorkPerChange, .above_own = 0}));
-    if (nodes) suggestions.push_back({change.field, change.words, change.alters_training, *nodes});
+        FewestNodes(changed, changed_pins, budget,
+                    {.within_own = kWorkPerChange, .above_own = 0}));
+    if (nodes)
+      suggestions.push_back(
+          {change.field, change.words, change.alters_training, *nodes});
   }
   return suggestions;
 }

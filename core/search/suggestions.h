@@ -22,8 +22,8 @@ struct Suggestion {
 
 // The single changes that make the job fit on its own nodes or fewer, the most
 // harmless first. Each one's search is bounded.
-absl::StatusOr<std::vector<Suggestion>> SuggestChanges(const training::Job& job,
-                                                       const training::Pins& pins, Budget& budget);
+absl::StatusOr<std::vector<Suggestion>> SuggestChanges(
+    const training::Job& job, const training::Pins& pins, Budget& budget);
 
 }  // namespace meshplan::search
 

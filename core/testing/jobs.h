@@ -23,7 +23,13 @@ inline constexpr char kLlama70b[] =
 inline constexpr char kMixtral[] = R"({"model_type": "mixtral"})";
 
 // The rows of frameworks::All().
-enum TestFramework { kMegatron, kTorchtitan, kNanotron, kTransformers, kDeepSpeed };
+enum TestFramework {
+  kMegatron,
+  kTorchtitan,
+  kNanotron,
+  kTransformers,
+  kDeepSpeed
+};
 
 // At its default release.
 inline training::Training TestTraining(
@@ -43,7 +49,8 @@ inline training::Job TestJob(
   Budget budget;
   const hardware::Catalog& catalog = hardware::Catalog::BuiltIn();
   const int64_t devices = p.dp * p.tp * p.pp * p.cp;
-  hardware::Cluster cluster(*catalog.Find(accelerator).value(), catalog.calibration(), 1);
+  hardware::Cluster cluster(*catalog.Find(accelerator).value(),
+                            catalog.calibration(), 1);
   if (devices % cluster.devices_per_node != 0)
     cluster.devices_per_node = devices;
   cluster.node_count = devices / cluster.devices_per_node;

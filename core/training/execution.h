@@ -38,8 +38,8 @@ struct Kernels {
   // Weights and the residual stream are float32, and each product casts.
   bool autocast = false;
 
-  // Under sequence parallelism a product keeps its input gathered. Otherwise the
-  // backward gathers it again.
+  // Under sequence parallelism a product keeps its input gathered. Otherwise
+  // the backward gathers it again.
   bool keeps_gathered_inputs = false;
   // tp's collectives in the backward pass run beside the weights' gradients.
   bool hides_backward_tp = false;
@@ -78,7 +78,7 @@ struct StateKind {
 struct Units {
   enum class Ends {
     kNoUnits,
-    kRoot,      // The embedding and the head are one, gathered for all the pass.
+    kRoot,  // The embedding and the head are one, gathered for all the pass.
     kSeparate,  // Each is a unit like a layer.
   };
 
@@ -102,8 +102,8 @@ struct Runtime {
   // precision; else 0.
   double quantized_weight_bytes = 0;
 
-  // Gradients have buffers that outlive a step. Otherwise the backward pass makes
-  // them, and the optimizer frees them.
+  // Gradients have buffers that outlive a step. Otherwise the backward pass
+  // makes them, and the optimizer frees them.
   bool gradients_persist = false;
   // Products write straight into those buffers, and hand autograd one dummy
   // gradient for each shape of weight.
@@ -123,7 +123,8 @@ struct Runtime {
   // A recomputed layer keeps its output through its backward pass.
   bool recomputes_reentrantly = false;
   double workspace_bytes = 0;
-  // What communication libraries take from the device, past PyTorch's allocator.
+  // What communication libraries take from the device, past PyTorch's
+  // allocator.
   double external_bytes = 0;
 
   int64_t gathers_per_micro_batch = 0;  // Of all the weights.

@@ -67,7 +67,8 @@ struct FrameworkTraits {
 };
 
 // What to start a framework with. Each item is one argument, not quoted for any
-// shell, and none holds a caller's text but the names of the model's own modules.
+// shell, and none holds a caller's text but the names of the model's own
+// modules.
 struct Launch {
   std::vector<std::string> arguments;
   // They build the config's model and no other; otherwise there are none.
@@ -114,16 +115,16 @@ class Framework {
   virtual void AddCaveats(const Job& job, Violations& caveats) const = 0;
 
   virtual LayerSplit SplitLayers(const Job& job) const = 0;
-  // It may depend on the training, tp, ep, the schedule and on whether weights are
-  // sharded, but not on sizes of the batch or on the pipeline.
+  // It may depend on the training, tp, ep, the schedule and on whether weights
+  // are sharded, but not on sizes of the batch or on the pipeline.
   virtual Kernels KernelsOf(const Job& job, Variant variant) const = 0;
-  // The kinds of state may depend on the training, the ZeRO stage, and on whether
-  // there is a pipeline.
+  // The kinds of state may depend on the training, the ZeRO stage, and on
+  // whether there is a pipeline.
   virtual Runtime RuntimeOf(const Job& job, Variant variant) const = 0;
   // Whether those two differ between the variants.
   virtual bool Varies(const Job& /*job*/) const { return false; }
-  // A setting of the job whose memory only a reading of the source backs, and no
-  // run or trace; empty if there is none.
+  // A setting of the job whose memory only a reading of the source backs, and
+  // no run or trace; empty if there is none.
   virtual std::string_view UnbackedSetting(const Job& job) const = 0;
 
   // For a job that keeps the rules.

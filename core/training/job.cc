@@ -60,13 +60,16 @@ absl::StatusOr<Job> Job::Create(model::Model model,
   count("parallelism.ep", p.ep);
   count("parallelism.etp", p.etp);
   count("parallelism.recompute_layers", p.recompute_layers, 0);
-  count("cluster.host_memory_bytes", cluster.host_memory_bytes, 0, int64_t{1} << 60);
+  count("cluster.host_memory_bytes", cluster.host_memory_bytes, 0,
+        int64_t{1} << 60);
   count("training.mtp_layers", training.mtp_layers, 0, kMaxPredictionLayers);
   count("training.offloaded_layers", training.offloaded_layers, 0);
   if (training.lora) {
     count("training.lora.rank", training.lora->rank, 1, kMaxLoraRank);
-    if (const int64_t bits = training.lora->base_bits; bits != 16 && bits != 8 && bits != 4) {
-      faults.Add("BAD_VALUE", "training.lora.base_bits", bits, " is not 16, 8 or 4");
+    if (const int64_t bits = training.lora->base_bits;
+        bits != 16 && bits != 8 && bits != 4) {
+      faults.Add("BAD_VALUE", "training.lora.base_bits", bits,
+                 " is not 16, 8 or 4");
     }
   }
   count("parallelism.dp_replicate", p.dp_replicate);
@@ -109,7 +112,9 @@ absl::StatusOr<Job> Job::Resized(int64_t node_count,
 }
 
 int64_t Job::PadVocabulary(int64_t size) const {
-  const int64_t multiple = traits().cuts_vocabulary ? traits().vocabulary_multiple * parallelism_.tp : 1;
+  const int64_t multiple = traits().cuts_vocabulary
+                               ? traits().vocabulary_multiple * parallelism_.tp
+                               : 1;
   return CeilDiv(size, multiple) * multiple;
 }
 

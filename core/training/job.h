@@ -71,13 +71,16 @@ class Job {
   // How many of a stage's `layers` are recomputed whole.
   int64_t RecomputedLayers(int64_t layers) const {
     const int64_t limit = parallelism_.recompute_layers;
-    return parallelism_.recompute != Recompute::kFull ? 0 : limit > 0 ? std::min(limit, layers) : layers;
+    return parallelism_.recompute != Recompute::kFull ? 0
+           : limit > 0                                ? std::min(limit, layers)
+                                                      : layers;
   }
   // Empty unless recomputation is selective.
   EnumSet<Module> recomputed_modules() const {
     return parallelism_.recompute != Recompute::kSelective ? EnumSet<Module>()
-           : parallelism_.recompute_modules.empty()        ? EnumSet{Module::kCoreAttention}
-                                                           : parallelism_.recompute_modules;
+           : parallelism_.recompute_modules.empty()
+               ? EnumSet{Module::kCoreAttention}
+               : parallelism_.recompute_modules;
   }
 
   int64_t dp_shard() const {

@@ -17,11 +17,19 @@ namespace meshplan::training {
 enum class Recompute { kNone, kSelective, kFull };
 
 // The parts of a layer that selective recomputation can drop.
-enum class Module { kCoreAttention, kMlaUpProjection, kLayernorm, kMoeActivation, kMlp, kMoe };
+enum class Module {
+  kCoreAttention,
+  kMlaUpProjection,
+  kLayernorm,
+  kMoeActivation,
+  kMlp,
+  kMoe
+};
 // As Megatron-LM names them.
-inline constexpr std::string_view kModuleNames[] = {"core_attn", "mla_up_proj", "layernorm",
-                                                    "moe_act",   "mlp",         "moe"};
-absl::StatusOr<EnumSet<Module>> ParseModules(std::span<const std::string> names);
+inline constexpr std::string_view kModuleNames[] = {
+    "core_attn", "mla_up_proj", "layernorm", "moe_act", "mlp", "moe"};
+absl::StatusOr<EnumSet<Module>> ParseModules(
+    std::span<const std::string> names);
 std::vector<std::string_view> NamesOf(EnumSet<Module> modules);
 
 enum class Degree { kPp, kDp, kCp, kTp };
@@ -53,7 +61,8 @@ struct Parallelism {
   bool sequence_parallel = false;
   Recompute recompute = Recompute::kNone;
   int64_t recompute_layers = 0;  // Of a stage, under kFull. 0: all.
-  EnumSet<Module> recompute_modules = {};  // Under kSelective. None: the default.
+  EnumSet<Module> recompute_modules =
+      {};  // Under kSelective. None: the default.
   AxisOrder order = kUsualOrder;
 
   bool operator==(const Parallelism&) const = default;

@@ -48,8 +48,8 @@ bool IsShared(const Job& job, const Dim::Part& part) {
          part.count > 0 && job.parallelism().tp % part.count == 0;
 }
 
-void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role, int64_t tp,
-                  Violations& violations) {
+void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role,
+                  int64_t tp, Violations& violations) {
   const auto [code, what] =
       part.name == DimName::kExpert
           ? std::pair{"EXPERTS_NOT_DIVISIBLE", "the experts"}
@@ -62,7 +62,10 @@ void AddUndivided(const Dim::Part& part, const Cutter& cutter, model::Role role,
       : role == model::Role::kSharedExperts
           ? std::pair{"MLP_NOT_DIVISIBLE", "the shared experts' width"}
           : std::pair{"MLP_NOT_DIVISIBLE", "the MLP's width"};
-  const char* degree = part.name == DimName::kExpert ? "ep" : role == model::Role::kExperts && cutter.size != tp ? "etp" : "tp";
+  const char* degree = part.name == DimName::kExpert ? "ep"
+                       : role == model::Role::kExperts && cutter.size != tp
+                           ? "etp"
+                           : "tp";
   violations.Add(code, absl::StrCat("parallelism.", degree), degree, " = ",
                  cutter.size, " does not divide ", what, ", ", part.count);
 }
@@ -113,7 +116,8 @@ void CheckCuts(const Job& job, bool experts, Violations& violations) {
             continue;
           }
           reported.push_back(fault);
-          AddUndivided(part, cutter, block.ops[parameter.op].role, job.parallelism().tp, violations);
+          AddUndivided(part, cutter, block.ops[parameter.op].role,
+                       job.parallelism().tp, violations);
         }
       }
     }

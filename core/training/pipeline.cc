@@ -18,9 +18,10 @@ void AddProbes(std::span<const int> kinds, Pipeline::Stage& stage) {
   Pipeline::KindCounts above = stage.layers_of_kind;
   for (size_t i = 0; i < kinds.size(); ++i) {
     const int kind = kinds[i];
-    if (--above[kind] >= 2 && above[kind] < stage.layers_of_kind[kind] - 2) continue;
-    stage.probes.push_back(
-        {kind, i > 0 ? kinds[i - 1] : -1, i + 1 < kinds.size() ? kinds[i + 1] : -1, above});
+    if (--above[kind] >= 2 && above[kind] < stage.layers_of_kind[kind] - 2)
+      continue;
+    stage.probes.push_back({kind, i > 0 ? kinds[i - 1] : -1,
+                            i + 1 < kinds.size() ? kinds[i + 1] : -1, above});
   }
 }
 
@@ -30,7 +31,8 @@ int64_t Pipeline::WorkOf(const Job& job) {
   const Parallelism& p = job.parallelism();
   const int64_t kinds = job.model().layers().kinds.size();
   const int64_t probes = std::min(job.layer_count(), 4 * kinds * p.pp);
-  return 20 * (p.pp * (p.virtual_stages + kinds) + job.layer_count()) + probes * (40 + 4 * kinds);
+  return 20 * (p.pp * (p.virtual_stages + kinds) + job.layer_count()) +
+         probes * (40 + 4 * kinds);
 }
 
 Pipeline::Pipeline(const Job& job) {
@@ -55,7 +57,8 @@ Pipeline::Pipeline(const Job& job) {
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     kinds.clear();
     for (size_t chunk = stage; chunk < chunks.size(); chunk += stages.size()) {
-      kinds.insert(kinds.end(), layers.kind_of_layer.begin() + chunks[chunk].begin,
+      kinds.insert(kinds.end(),
+                   layers.kind_of_layer.begin() + chunks[chunk].begin,
                    layers.kind_of_layer.begin() + chunks[chunk].end);
     }
     if (std::cmp_equal(stage, head_stage)) {
@@ -90,7 +93,8 @@ LayerSplit SplitEvenly(const Job& job, bool count_ends) {
   }
   if (count_ends) {
     --sizes.front();
-    // Prediction layers stay with the head, so chunks before it may have to give way.
+    // Prediction layers stay with the head, so chunks before it may have to
+    // give way.
     int64_t owed = last_ends;
     for (auto size = sizes.rbegin(); owed > 0; ++size) {
       const int64_t taken = std::min(owed, *size);

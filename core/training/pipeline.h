@@ -16,8 +16,9 @@ namespace meshplan::training {
 struct Pipeline {
   using KindCounts = absl::InlinedVector<int64_t, 4>;
 
-  // A layer in whose backward pass its stage may hold the most. From layer to layer
-  // of a kind memory changes evenly, so those are the two first and the two last.
+  // A layer in whose backward pass its stage may hold the most. From layer to
+  // layer of a kind memory changes evenly, so those are the two first and the
+  // two last.
   struct Probe {
     int kind;
     int kind_below;  // Of its neighbours on the stage; -1 if there is none.
@@ -27,7 +28,8 @@ struct Pipeline {
 
   struct Stage {
     int64_t layer_count = 0;
-    KindCounts layers_of_kind;  // With the prediction layers, which are of the last.
+    KindCounts
+        layers_of_kind;  // With the prediction layers, which are of the last.
     absl::InlinedVector<Probe, 4> probes = {};  // From the lowest.
   };
 
@@ -50,7 +52,8 @@ struct Pipeline {
 };
 
 // Chunks as equal as they can be, the larger ones first. With `count_ends`, the
-// embedding, the head and each prediction layer take a layer's place, if there is room.
+// embedding, the head and each prediction layer take a layer's place, if there
+// is room.
 LayerSplit SplitEvenly(const Job& job, bool count_ends);
 
 }  // namespace meshplan::training

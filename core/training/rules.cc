@@ -64,11 +64,13 @@ void CheckFormats(const Job& job, Violations& violations) {
   const hardware::Accelerator& device = *job.cluster().accelerator;
   const PrecisionFormat format = FormatOf(training.precision);
   if (!job.traits().precisions.contains(training.precision)) {
-    AddUnsupported(job, violations, "training.precision", "does not train in ", format.name);
-  } else if ((format.bits == 8 && device.fp8_speedup == 0) ||
-             ((format.bits == 4 || format.block_scaled) && device.fp4_speedup == 0)) {
-    violations.Add("UNSUPPORTED", "training.precision", device.name, " cannot multiply in ",
+    AddUnsupported(job, violations, "training.precision", "does not train in ",
                    format.name);
+  } else if ((format.bits == 8 && device.fp8_speedup == 0) ||
+             ((format.bits == 4 || format.block_scaled) &&
+              device.fp4_speedup == 0)) {
+    violations.Add("UNSUPPORTED", "training.precision", device.name,
+                   " cannot multiply in ", format.name);
   }
   if (!job.traits().optimizers.contains(training.optimizer)) {
     AddUnsupported(job, violations, "training.optimizer", "has no ",
@@ -79,8 +81,9 @@ void CheckFormats(const Job& job, Violations& violations) {
   if (job.traits().lora_base_bits.empty()) {
     AddUnsupported(job, violations, "training.lora", "has no LoRA");
   } else if (!job.traits().lora_base_bits.contains(training.lora->base_bits)) {
-    AddUnsupported(job, violations, "training.lora.base_bits", "cannot keep a frozen model in ",
-                   training.lora->base_bits, " bits");
+    AddUnsupported(job, violations, "training.lora.base_bits",
+                   "cannot keep a frozen model in ", training.lora->base_bits,
+                   " bits");
   }
 }
 
@@ -88,23 +91,28 @@ void CheckTraining(const Job& job, Violations& violations) {
   const Training& training = job.training();
   const FrameworkTraits& traits = job.traits();
   if (!traits.takes_other_models && !ShipsFamily(job)) {
-    AddUnsupported(job, violations, "model", "has no model for ", job.model().model_type());
+    AddUnsupported(job, violations, "model", "has no model for ",
+                   job.model().model_type());
   }
   CheckFormats(job, violations);
   for (const FeatureInfo& info : kFeatures) {
     const bool implied = training.has(Feature::kBf16Weights) &&
                          (info.feature == Feature::kBf16Gradients ||
                           info.feature == Feature::kBf16Moments);
-    if (training.has(info.feature) && !implied && !traits.features.contains(info.feature)) {
-      AddUnsupported(job, violations, absl::StrCat("training.", info.field), info.lacks);
+    if (training.has(info.feature) && !implied &&
+        !traits.features.contains(info.feature)) {
+      AddUnsupported(job, violations, absl::StrCat("training.", info.field),
+                     info.lacks);
     }
   }
-  if (training.has(Feature::kOffloadWeights) && !training.has(Feature::kOffloadOptimizer)) {
+  if (training.has(Feature::kOffloadWeights) &&
+      !training.has(Feature::kOffloadOptimizer)) {
     AddUnsupported(job, violations, "training.offload_weights",
                    "keeps weights on the host only with offload_optimizer");
   }
   if (training.mtp_layers > 0 && !traits.predicts_several_tokens) {
-    AddUnsupported(job, violations, "training.mtp_layers", "has no multi-token prediction");
+    AddUnsupported(job, violations, "training.mtp_layers",
+                   "has no multi-token prediction");
   }
   if (training.offloaded_layers > 0 && !traits.offloads_layers) {
     AddUnsupported(job, violations, "training.offloaded_layers",
@@ -116,14 +124,18 @@ void CheckRecomputation(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   const FrameworkTraits& traits = job.traits();
   if (!traits.recomputation.contains(p.recompute)) {
-    AddUnsupported(job, violations, "parallelism.recompute", "recomputes whole layers or nothing");
+    AddUnsupported(job, violations, "parallelism.recompute",
+                   "recomputes whole layers or nothing");
   } else if (!p.recompute_modules.empty() && !traits.recomputes_modules) {
-    AddUnsupported(job, violations, "parallelism.recompute_modules", "takes no list of modules");
+    AddUnsupported(job, violations, "parallelism.recompute_modules",
+                   "takes no list of modules");
   }
-  if (p.recompute_layers > 0 && (p.recompute != Recompute::kFull || !traits.recomputes_some_layers)) {
+  if (p.recompute_layers > 0 &&
+      (p.recompute != Recompute::kFull || !traits.recomputes_some_layers)) {
     AddUnsupported(job, violations, "parallelism.recompute_layers",
-                   traits.recomputes_some_layers ? "takes a number of layers only for full recomputation"
-                                                 : "recomputes all layers or none");
+                   traits.recomputes_some_layers
+                       ? "takes a number of layers only for full recomputation"
+                       : "recomputes all layers or none");
   }
 }
 
@@ -145,7 +157,8 @@ void CheckExperts(const Job& job, Violations& violations) {
     if (ep == 1) return;
     violations.Add("NO_EXPERTS", "parallelism.ep", "ep = ", ep,
                    ", but the model has no experts");
-  } else if (!job.traits().expert_parallel && (ep > 1 || job.parallelism().etp != job.parallelism().tp)) {
+  } else if (!job.traits().expert_parallel &&
+             (ep > 1 || job.parallelism().etp != job.parallelism().tp)) {
     AddUnsupported(job, violations, "parallelism.ep",
                    "has no expert parallelism");
   }
@@ -196,7 +209,8 @@ void CheckStateMeshes(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   RequireDivides("REPLICAS_NOT_DIVISIBLE", "parallelism.dp_replicate",
                  "dp_replicate", p.dp_replicate, "dp", p.dp, violations);
-  RequireDivides("EP_NOT_DIVISIBLE", "parallelism.ep", p.etp > 1 ? "ep x etp" : "ep",
+  RequireDivides("EP_NOT_DIVISIBLE", "parallelism.ep",
+                 p.etp > 1 ? "ep x etp" : "ep",
                  p.ep * (job.has_experts() ? job.expert_tp() : 1),
                  "sharded dp x cp x tp", job.state_shards() * p.tp, violations);
 }

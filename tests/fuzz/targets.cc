@@ -4,21 +4,21 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/log/check.h"
+#include "core/layout/description.h"
+#include "core/layout/placements.h"
+#include "core/layout/spec.h"
+#include "core/model/model.h"
 #include "formats/hostlist.h"
 #include "formats/kubernetes_nodes.h"
 #include "formats/lists.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "formats/slurm_topology.h"
-#include "core/layout/description.h"
-#include "core/layout/placements.h"
-#include "core/layout/spec.h"
-#include "core/model/model.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wrappers.pb.h"
+#include "server/wire_check.h"
 #include "service/methods.h"
 #include "service/scatter.h"
-#include "server/wire_check.h"
 
 namespace meshplan {
 namespace {
@@ -70,7 +70,8 @@ void RunMethod(const Method& method, std::string_view bytes) {
   const std::unique_ptr<Message> response(method.response_prototype().New());
   TightBudget budget;
   if (!ParseRequest(bytes, *request, budget.get())) return;
-  const absl::Status status = method.Run(*request, hardware::Catalog::BuiltIn(), budget.get(), 1, *response);
+  const absl::Status status = method.Run(*request, hardware::Catalog::BuiltIn(),
+                                         budget.get(), 1, *response);
   CheckAnswered(status);
   // Text that is not UTF-8 would make the response unreadable.
   if (status.ok()) {

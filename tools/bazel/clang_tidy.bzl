@@ -14,15 +14,18 @@ def _clang_tidy(target, ctx):
     flags.append("-DHWY_COMPILE_ONLY_STATIC")
     flags += ["-D" + define for define in context.defines.to_list()]
     stamps = []
-    for source in getattr(ctx.rule.files, "srcs", []):
-        if not source.is_source or source.extension != "cc":
+    for source in getattr(ctx.rule.files, "srcs", []) + getattr(ctx.rule.files, "hdrs", []):
+        if not source.is_source or source.extension not in ["cc", "h"]:
             continue
+
+        # The other checks see a header through the files that include it.
+        checks = ["--checks=-*,misc-include-cleaner"] if source.extension == "h" else []
         stamp = ctx.actions.declare_file("%s.%s.tidy" % (target.label.name, source.basename))
         ctx.actions.run_shell(
             inputs = depset([source, ctx.file._config], transitive = [context.headers]),
             outputs = [stamp],
             command = '"$@" >{0} 2>&1 || {{ cat {0}; exit 1; }}'.format(stamp.path),
-            arguments = [PREFIX + "/bin/clang-tidy", "--quiet", source.path, "--"] + flags,
+            arguments = [PREFIX + "/bin/clang-tidy", "--quiet", source.path] + checks + ["--", "-xc++"] + flags,
             mnemonic = "ClangTidy",
             progress_message = "Linting " + source.short_path,
         )

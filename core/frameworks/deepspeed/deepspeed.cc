@@ -40,10 +40,12 @@ constexpr training::FrameworkTraits kTraits = {
     .materializes_attention = true,
     .recomputes_some_layers = true,
     // It sums gradients in 16 bits unasked.
-    .features = {Feature::kBf16Gradients, Feature::kBf16Weights, Feature::kFusedLoss,
-                 Feature::kCompiled, Feature::kOffloadOptimizer, Feature::kOffloadWeights},
+    .features = {Feature::kBf16Gradients, Feature::kBf16Weights,
+                 Feature::kFusedLoss, Feature::kCompiled,
+                 Feature::kOffloadOptimizer, Feature::kOffloadWeights},
     .precisions = {Precision::kBf16, Precision::kFp16},
-    .optimizers = {OptimizerKind::kAdam, OptimizerKind::kAdam8Bit, OptimizerKind::kMuon},
+    .optimizers = {OptimizerKind::kAdam, OptimizerKind::kAdam8Bit,
+                   OptimizerKind::kMuon},
     .lora_base_bits = {4, 8, 16},
     .offloads_layers = true,
     .runs_transformers = true,
@@ -61,27 +63,30 @@ void CheckStateSharding(const Job& job, Violations& violations) {
   const int64_t zero = job.parallelism().zero_stage;
   const auto needs = [&](bool applies, const char* what, int64_t min_stage) {
     if (applies && zero < min_stage) {
-      AddUnsupported(job, violations, "parallelism.zero_stage", "needs at least ZeRO ", min_stage,
-                     " for ", what);
+      AddUnsupported(job, violations, "parallelism.zero_stage",
+                     "needs at least ZeRO ", min_stage, " for ", what);
     }
   };
   needs(training.has(Feature::kOffloadOptimizer), "offload_optimizer", 1);
   needs(training.has(Feature::kOffloadWeights), "offload_weights", 3);
   needs(training.has(Feature::kBf16Weights), "bf16_weights", 1);
   if (zero == 3 && training.lora && training.lora->base_bits == 8) {
-    AddUnsupported(job, violations, "training.lora.base_bits", "cannot shard an 8-bit model");
+    AddUnsupported(job, violations, "training.lora.base_bits",
+                   "cannot shard an 8-bit model");
   }
 }
 
 // The Trainer fills in what is "auto".
 std::string ConfigOf(const Job& job) {
   const training::Training& training = job.training();
-  const char* precision = training.precision == Precision::kFp16 ? "fp16" : "bf16";
-  nlohmann::json config = {{"train_micro_batch_size_per_gpu", "auto"},
-                           {"gradient_accumulation_steps", "auto"},
-                           {"gradient_clipping", "auto"},
-                           {precision, {{"enabled", true}}},
-                           {"zero_optimization", {{"stage", job.parallelism().zero_stage}}}};
+  const char* precision =
+      training.precision == Precision::kFp16 ? "fp16" : "bf16";
+  nlohmann::json config = {
+      {"train_micro_batch_size_per_gpu", "auto"},
+      {"gradient_accumulation_steps", "auto"},
+      {"gradient_clipping", "auto"},
+      {precision, {{"enabled", true}}},
+      {"zero_optimization", {{"stage", job.parallelism().zero_stage}}}};
   if (training.has(Feature::kBf16Weights)) {
     config["bf16"]["bf16_master_weights_and_grads"] = true;
     config["bf16"]["bf16_optimizer_states"] = true;
@@ -92,7 +97,8 @@ std::string ConfigOf(const Job& job) {
   if (training.has(Feature::kOffloadWeights)) {
     config["zero_optimization"]["offload_param"]["device"] = "cpu";
   }
-  if (job.parallelism().tp > 1) config["tensor_parallel"]["autotp_size"] = job.parallelism().tp;
+  if (job.parallelism().tp > 1)
+    config["tensor_parallel"]["autotp_size"] = job.parallelism().tp;
   if (training.optimizer == OptimizerKind::kMuon) {
     config["optimizer"] = {{"type", "Muon"}, {"params", {{"lr", "auto"}}}};
   }
@@ -103,16 +109,20 @@ class DeepSpeed final : public training::Framework {
  public:
   DeepSpeed() : Framework(kTraits) {}
 
-  void Check(const Job& job, Choices choices, Violations& violations) const override {
+  void Check(const Job& job, Choices choices,
+             Violations& violations) const override {
     const training::Training& training = job.training();
     transformers::CheckTrainer(job, choices, violations);
     if (choices == Choices::kStateSharding) CheckStateSharding(job, violations);
     if (choices != Choices::kTraining) return;
-    if (training.has(Feature::kBf16Weights) && training.precision != Precision::kBf16) {
-      AddUnsupported(job, violations, "training.bf16_weights", "keeps 16-bit moments only in bf16");
+    if (training.has(Feature::kBf16Weights) &&
+        training.precision != Precision::kBf16) {
+      AddUnsupported(job, violations, "training.bf16_weights",
+                     "keeps 16-bit moments only in bf16");
     }
     if (training.has(Feature::kOffloadOptimizer) &&
-        (training.optimizer != OptimizerKind::kAdam || training.has(Feature::kBf16Weights))) {
+        (training.optimizer != OptimizerKind::kAdam ||
+         training.has(Feature::kBf16Weights))) {
       AddUnsupported(job, violations, "training.offload_optimizer",
                      "gets only a float32 Adam on the host from the Trainer");
     }
@@ -120,7 +130,8 @@ class DeepSpeed final : public training::Framework {
 
   void AddDoubts(const Job& job, Violations& doubts) const override {
     if (job.parallelism().tp > 1) {
-      doubts.Add("SCRIPT", "parallelism.tp", "DeepSpeed's automatic tp does not take every model");
+      doubts.Add("SCRIPT", "parallelism.tp",
+                 "DeepSpeed's automatic tp does not take every model");
     }
   }
 
@@ -139,55 +150,64 @@ class DeepSpeed final : public training::Framework {
     const training::Training& training = job.training();
     const int64_t zero = job.parallelism().zero_stage;
     const bool offloads = training.has(Feature::kOffloadOptimizer);
-    const training::StateKind optimizer = {training.has(Feature::kBf16Weights) ? 2.0 : 4, zero >= 1,
-                                           offloads};
+    const training::StateKind optimizer = {
+        training.has(Feature::kBf16Weights) ? 2.0 : 4, zero >= 1, offloads};
     // At stage 2 the sum of earlier micro-batches lies beside the new shard.
     const bool two_shards = zero == 2 && job.micro_batches() > 1 && !offloads;
-    return {.weights = {2, zero == 3, training.has(Feature::kOffloadWeights)},
-            .gradients = {2, zero >= 2, offloads && zero >= 2},
-            .master_weights = optimizer,
-            .moments = optimizer,
-            .gradients_persist = zero == 3,
-            .buffer_bytes_per_parameter = two_shards ? 2.0 / job.state_shards() : 0,
-            .buffer_bytes = zero == 3 ? 2 * kReduceBucket : 0,
-            .backward_buffer_bytes = 2 * kReduceBucket,
-            .live_weights = zero == 3 ? kMaxLiveParameters + kPrefetchBucket : 0,
-            // The gradients are flattened, and cast to the optimizer's type.
-            .step_bytes = (zero > 0 ? 2 : 0) + optimizer.bytes,
-            .max_step_parameters = zero == 3 ? kSubGroup : 1e18,
-            // A float32 gradient, and the weights on their way back.
-            .host_bytes_per_owned_parameter = offloads ? 6.0 : 0,
-            .workspace_bytes = transformers::WorkspaceBytes(job),
-            .gathers_per_micro_batch = zero == 3 ? 2 : 0,
-            .summed_gradient_bytes = 2,
-            .reduces_each_micro_batch = zero >= 2};
+    return {
+        .weights = {2, zero == 3, training.has(Feature::kOffloadWeights)},
+        .gradients = {2, zero >= 2, offloads && zero >= 2},
+        .master_weights = optimizer,
+        .moments = optimizer,
+        .gradients_persist = zero == 3,
+        .buffer_bytes_per_parameter = two_shards ? 2.0 / job.state_shards() : 0,
+        .buffer_bytes = zero == 3 ? 2 * kReduceBucket : 0,
+        .backward_buffer_bytes = 2 * kReduceBucket,
+        .live_weights = zero == 3 ? kMaxLiveParameters + kPrefetchBucket : 0,
+        // The gradients are flattened, and cast to the optimizer's type.
+        .step_bytes = (zero > 0 ? 2 : 0) + optimizer.bytes,
+        .max_step_parameters = zero == 3 ? kSubGroup : 1e18,
+        // A float32 gradient, and the weights on their way back.
+        .host_bytes_per_owned_parameter = offloads ? 6.0 : 0,
+        .workspace_bytes = transformers::WorkspaceBytes(job),
+        .gathers_per_micro_batch = zero == 3 ? 2 : 0,
+        .summed_gradient_bytes = 2,
+        .reduces_each_micro_batch = zero >= 2};
   }
 
-  bool Varies(const Job& job) const override { return !job.training().release_named; }
+  bool Varies(const Job& job) const override {
+    return !job.training().release_named;
+  }
 
-  std::string_view UnbackedSetting(const Job&) const override { return "DeepSpeed"; }
+  std::string_view UnbackedSetting(const Job&) const override {
+    return "DeepSpeed";
+  }
 
   training::Launch LaunchOf(const Job& job) const override {
     training::Launch launch = transformers::TrainerLaunch(
         job, /*loads_16_bits=*/true, /*mixed_precision=*/true,
-        job.training().optimizer == OptimizerKind::kAdam8Bit ? "adamw_bnb_8bit" : "adamw_torch_fused");
+        job.training().optimizer == OptimizerKind::kAdam8Bit
+            ? "adamw_bnb_8bit"
+            : "adamw_torch_fused");
     Arguments(launch.arguments).Add("--deepspeed", ConfigOf(job));
     return launch;
   }
 
-  // Each rank's file has its own part of the flat state. Only a checkpoint that has
-  // been converted to the universal format loads otherwise.
+  // Each rank's file has its own part of the flat state. Only a checkpoint that
+  // has been converted to the universal format loads otherwise.
   void CheckResume(const Job& saved, const Job& next, Choices choices,
                    Violations& violations) const override {
     const training::Parallelism& before = saved.parallelism();
     const training::Parallelism& after = next.parallelism();
-    const bool loads =
-        choices == Choices::kDegrees
-            ? before.tp == after.tp && (before.zero_stage == 0 || before.dp == after.dp)
-            : choices != Choices::kStateSharding || before.zero_stage == after.zero_stage;
+    const bool loads = choices == Choices::kDegrees
+                           ? before.tp == after.tp && (before.zero_stage == 0 ||
+                                                       before.dp == after.dp)
+                           : choices != Choices::kStateSharding ||
+                                 before.zero_stage == after.zero_stage;
     if (!loads) {
       violations.Add("CHECKPOINT", "parallelism",
-                     "DeepSpeed's checkpoint loads only at the same tp and ZeRO stage, and from "
+                     "DeepSpeed's checkpoint loads only at the same tp and "
+                     "ZeRO stage, and from "
                      "ZeRO 1 the same dp");
     }
   }

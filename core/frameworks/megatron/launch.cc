@@ -20,9 +20,9 @@ namespace meshplan::frameworks::megatron {
 namespace {
 
 using training::Feature;
-using training::Precision;
 using training::Job;
 using training::Parallelism;
+using training::Precision;
 using training::Recompute;
 
 // "Et*7|t*8|t*7L": the embedding, each chunk's layers, and the loss.
@@ -30,9 +30,9 @@ std::string PipelineLayout(const Job& job) {
   const auto chunk = [](std::string* out, Range layers) {
     if (!layers.empty()) absl::StrAppend(out, "t*", layers.size());
   };
-  return absl::StrCat(
-      "E", absl::StrJoin(training::Pipeline(job).chunks, "|", chunk),
-      std::string(job.training().mtp_layers, 'm'), "L");
+  return absl::StrCat("E",
+                      absl::StrJoin(training::Pipeline(job).chunks, "|", chunk),
+                      std::string(job.training().mtp_layers, 'm'), "L");
 }
 
 void AddDegrees(const Job& job, Arguments out) {
@@ -52,34 +52,44 @@ void AddDegrees(const Job& job, Arguments out) {
   }
   out.AddIf(job.has_experts(), "--expert-model-parallel-size", p.ep,
             "--expert-tensor-parallel-size", job.expert_tp());
-  // DeepEP needs ranks to exchange with, and HybridEP is for a wide NVLink domain.
+  // DeepEP needs ranks to exchange with, and HybridEP is for a wide NVLink
+  // domain.
   const bool fused = job.training().has(Feature::kFusedDispatch) && p.ep > 1;
-  out.AddIf(job.has_experts(), "--moe-token-dispatcher-type", fused ? "flex" : "alltoall",
-            "--moe-grouped-gemm");
-  out.AddIf(fused, "--moe-flex-dispatcher-backend",
-            job.cluster().nodes_per_nvlink_domain() > 1 ? "hybridep" : "deepep");
+  out.AddIf(job.has_experts(), "--moe-token-dispatcher-type",
+            fused ? "flex" : "alltoall", "--moe-grouped-gemm");
+  out.AddIf(
+      fused, "--moe-flex-dispatcher-backend",
+      job.cluster().nodes_per_nvlink_domain() > 1 ? "hybridep" : "deepep");
 }
 
 void AddPrecision(const Job& job, Arguments out) {
   const Precision precision = job.training().precision;
   const bool gathers = GathersQuantizedWeights(job);
   out.Add(precision == Precision::kFp16 ? "--fp16" : "--bf16");
-  out.AddIf(precision == Precision::kFp8, "--fp8-format", "hybrid", "--fp8-recipe", "tensorwise");
-  out.AddIf(precision == Precision::kMxfp8, "--fp8-format", "e4m3", "--fp8-recipe", "mxfp8");
-  out.AddIf(precision == Precision::kNvfp4, "--fp4-format", "e2m1", "--fp4-recipe", "nvfp4");
-  out.AddIf(gathers, precision == Precision::kNvfp4 ? "--fp4-param-gather" : "--fp8-param-gather");
-  out.AddIf(gathers && precision == Precision::kMxfp8 && job.parallelism().zero_stage == 1,
+  out.AddIf(precision == Precision::kFp8, "--fp8-format", "hybrid",
+            "--fp8-recipe", "tensorwise");
+  out.AddIf(precision == Precision::kMxfp8, "--fp8-format", "e4m3",
+            "--fp8-recipe", "mxfp8");
+  out.AddIf(precision == Precision::kNvfp4, "--fp4-format", "e2m1",
+            "--fp4-recipe", "nvfp4");
+  out.AddIf(gathers, precision == Precision::kNvfp4 ? "--fp4-param-gather"
+                                                    : "--fp8-param-gather");
+  out.AddIf(gathers && precision == Precision::kMxfp8 &&
+                job.parallelism().zero_stage == 1,
             "--reuse-grad-buf-for-mxfp8-param-ag");
 }
 
 void AddRecomputation(const Job& job, Arguments out) {
   const Parallelism& p = job.parallelism();
-  out.AddIf(p.recompute == Recompute::kSelective, "--recompute-granularity", "selective");
+  out.AddIf(p.recompute == Recompute::kSelective, "--recompute-granularity",
+            "selective");
   out.AddIf(!p.recompute_modules.empty(), "--recompute-modules");
-  for (const std::string_view module : NamesOf(p.recompute_modules)) out.Add(module);
+  for (const std::string_view module : NamesOf(p.recompute_modules))
+    out.Add(module);
   const bool some = p.recompute_layers > 0;
-  out.AddIf(p.recompute == Recompute::kFull, "--recompute-granularity", "full", "--recompute-method",
-            some ? "block" : "uniform", "--recompute-num-layers",
+  out.AddIf(p.recompute == Recompute::kFull, "--recompute-granularity", "full",
+            "--recompute-method", some ? "block" : "uniform",
+            "--recompute-num-layers",
             some ? p.recompute_layers / p.virtual_stages : 1);
 }
 
@@ -88,18 +98,22 @@ void AddKernels(const Job& job, Arguments out) {
   const training::Training& training = job.training();
   out.AddIf(training.has(Feature::kFusedLoss), "--cross-entropy-loss-fusion");
   out.AddIf(training.has(Feature::kTpOverlap) && p.tp > 1, "--tp-comm-overlap");
-  out.AddIf(training.has(Feature::kEpOverlap) && p.ep > 1, "--overlap-moe-expert-parallel-comm");
+  out.AddIf(training.has(Feature::kEpOverlap) && p.ep > 1,
+            "--overlap-moe-expert-parallel-comm");
   out.AddIf(training.mtp_layers > 0, "--mtp-num-layers", training.mtp_layers);
-  out.AddIf(training.offloaded_layers > 0, "--cpu-offloading-num-layers", training.offloaded_layers);
+  out.AddIf(training.offloaded_layers > 0, "--cpu-offloading-num-layers",
+            training.offloaded_layers);
   if (!training.has(Feature::kCudaGraphs)) return;
-  // A graph of one layer can neither recompute nor offload it, and routing that drops
-  // no token cannot be captured.
+  // A graph of one layer can neither recompute nor offload it, and routing that
+  // drops no token cannot be captured.
   if (p.recompute == Recompute::kFull || training.offloaded_layers > 0) {
-    return out.Add("--cuda-graph-impl", "full_iteration", "--no-check-for-nan-in-loss-and-grad");
+    return out.Add("--cuda-graph-impl", "full_iteration",
+                   "--no-check-for-nan-in-loss-and-grad");
   }
   out.Add("--cuda-graph-impl", "transformer_engine");
   out.AddIf(job.has_experts(), "--cuda-graph-modules", "attn");
-  out.AddIf(job.has_experts() && !job.recomputed_modules().contains(training::Module::kMoe),
+  out.AddIf(job.has_experts() &&
+                !job.recomputed_modules().contains(training::Module::kMoe),
             "moe_router", "moe_preprocess");
 }
 
@@ -108,10 +122,14 @@ void AddState(const Job& job, Arguments out) {
   const training::Training& training = job.training();
   const bool bf16_gradients = training.has(Feature::kBf16Gradients);
   const bool offloads = training.has(Feature::kOffloadOptimizer);
-  out.AddIf(training.optimizer == training::OptimizerKind::kMuon, "--optimizer", "muon");
-  out.AddIf(offloads || training.has(Feature::kBf16Moments), "--use-precision-aware-optimizer");
-  out.AddIf(training.has(Feature::kBf16Moments), "--exp-avg-dtype", "bf16", "--exp-avg-sq-dtype", "bf16");
-  out.AddIf(offloads, "--optimizer-cpu-offload", "--optimizer-offload-fraction", 1);
+  out.AddIf(training.optimizer == training::OptimizerKind::kMuon, "--optimizer",
+            "muon");
+  out.AddIf(offloads || training.has(Feature::kBf16Moments),
+            "--use-precision-aware-optimizer");
+  out.AddIf(training.has(Feature::kBf16Moments), "--exp-avg-dtype", "bf16",
+            "--exp-avg-sq-dtype", "bf16");
+  out.AddIf(offloads, "--optimizer-cpu-offload", "--optimizer-offload-fraction",
+            1);
   out.AddIf(bf16_gradients, "--grad-reduce-in-bf16");
   out.AddIf(p.zero_stage > 0, "--use-distributed-optimizer",
             "--overlap-param-gather");
@@ -156,13 +174,15 @@ training::Launch WriteLaunch(const Job& job) {
     launch.environment.emplace_back("CUDA_DEVICE_MAX_CONNECTIONS=1");
   }
   // Transformer Engine's graphs demand it beside PyTorch's expandable segments.
-  if (training.has(Feature::kCudaGraphs)) launch.environment.emplace_back("NCCL_GRAPH_REGISTER=0");
+  if (training.has(Feature::kCudaGraphs))
+    launch.environment.emplace_back("NCCL_GRAPH_REGISTER=0");
   return launch;
 }
 
 // An optimizer on the host takes only the delayed recipe's weights.
 bool GathersQuantizedWeights(const Job& job) {
-  return FormatOf(job.training().precision).bits < 16 && job.parallelism().zero_stage > 0 &&
+  return FormatOf(job.training().precision).bits < 16 &&
+         job.parallelism().zero_stage > 0 &&
          !job.training().has(Feature::kOffloadOptimizer);
 }
 

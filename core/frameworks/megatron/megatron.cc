@@ -8,10 +8,10 @@
 #include "absl/base/no_destructor.h"
 #include "core/base/violations.h"
 #include "core/frameworks/decoder_shape.h"
-#include "core/frameworks/megatron/rules.h"
 #include "core/frameworks/megatron/checkpoint.h"
 #include "core/frameworks/megatron/launch.h"
 #include "core/frameworks/megatron/model_arguments.h"
+#include "core/frameworks/megatron/rules.h"
 #include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
@@ -24,11 +24,11 @@ namespace {
 
 using training::Choices;
 using training::Feature;
-using training::Precision;
-using training::Variant;
 using training::Job;
 using training::Parallelism;
+using training::Precision;
 using training::Recompute;
+using training::Variant;
 
 // Those whose layers are wired as its GPTModel's are.
 constexpr std::string_view kFamilies[] = {
@@ -57,12 +57,14 @@ constexpr training::FrameworkTraits kTraits = {
     .recomputes_modules = true,
     .recomputes_some_layers = true,
     // Its elementwise kernels are always fused.
-    .features = {Feature::kBf16Gradients, Feature::kBf16Moments, Feature::kFusedLoss,
-                 Feature::kCompiled, Feature::kTpOverlap, Feature::kEpOverlap,
-                 Feature::kFusedDispatch, Feature::kCudaGraphs, Feature::kOffloadOptimizer},
-    .precisions = {Precision::kBf16, Precision::kFp16, Precision::kFp8, Precision::kMxfp8,
-                   Precision::kNvfp4},
-    .optimizers = {training::OptimizerKind::kAdam, training::OptimizerKind::kMuon},
+    .features = {Feature::kBf16Gradients, Feature::kBf16Moments,
+                 Feature::kFusedLoss, Feature::kCompiled, Feature::kTpOverlap,
+                 Feature::kEpOverlap, Feature::kFusedDispatch,
+                 Feature::kCudaGraphs, Feature::kOffloadOptimizer},
+    .precisions = {Precision::kBf16, Precision::kFp16, Precision::kFp8,
+                   Precision::kMxfp8, Precision::kNvfp4},
+    .optimizers = {training::OptimizerKind::kAdam,
+                   training::OptimizerKind::kMuon},
     // Through Megatron-Bridge.
     .lora_base_bits = {16},
     .predicts_several_tokens = true,
@@ -70,10 +72,11 @@ constexpr training::FrameworkTraits kTraits = {
     .shares_kv_heads = true,
     .vocabulary_multiple = 128};
 
-// Transformer Engine's fused loss works in place. This release refuses it, and its
-// own still makes a float32 copy.
+// Transformer Engine's fused loss works in place. This release refuses it, and
+// its own still makes a float32 copy.
 bool MayWorkInPlace(const Job& job) {
-  return job.training().has(Feature::kFusedLoss) && !job.training().release_named;
+  return job.training().has(Feature::kFusedLoss) &&
+         !job.training().release_named;
 }
 
 // Transformer Engine keeps a weight by rows and by columns, unless the chip can
@@ -81,18 +84,22 @@ bool MayWorkInPlace(const Job& job) {
 double QuantizedWeightBytes(const Job& job) {
   const training::PrecisionFormat format = FormatOf(job.training().precision);
   if (format.bits == 16) return 0;
-  const bool one_way = !format.block_scaled && IsBlackwell(job.cluster().accelerator->chip);
+  const bool one_way =
+      !format.block_scaled && IsBlackwell(job.cluster().accelerator->chip);
   return (one_way ? 1 : 2) * format.operand_bytes +
          (GathersQuantizedWeights(job) || job.training().lora ? 0 : 2);
 }
 
-// For tp_overlap, Transformer Engine registers eight buffers for gathers and four for
-// scatters. A fused dispatch's buffer is taken for 1 GiB, DeepEP's usual size.
+// For tp_overlap, Transformer Engine registers eight buffers for gathers and
+// four for scatters. A fused dispatch's buffer is taken for 1 GiB, DeepEP's
+// usual size.
 double ExternalBytes(const Job& job, double hidden_states) {
   const training::Training& training = job.training();
   const bool tp = training.has(Feature::kTpOverlap) && job.parallelism().tp > 1;
-  const bool ep = training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1;
-  return (tp ? hidden_states * (FormatOf(training.precision).bits < 16 ? 8 : 12) : 0) +
+  const bool ep =
+      training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1;
+  return (tp ? hidden_states * (FormatOf(training.precision).bits < 16 ? 8 : 12)
+             : 0) +
          (ep ? 1 << 30 : 0);
 }
 
@@ -112,8 +119,9 @@ class Megatron final : public training::Framework {
                   "no model arguments: ", arguments.status().message());
     }
     if (job.training().lora) {
-      caveats.Add("NO_ARGUMENTS", "training.lora",
-                  "no arguments: Megatron-LM has LoRA only through Megatron-Bridge");
+      caveats.Add(
+          "NO_ARGUMENTS", "training.lora",
+          "no arguments: Megatron-LM has LoRA only through Megatron-Bridge");
     }
   }
 
@@ -124,8 +132,10 @@ class Megatron final : public training::Framework {
   training::Kernels KernelsOf(const Job& job, Variant variant) const override {
     const bool in_place = MayWorkInPlace(job) && variant != Variant::kCostliest;
     // The runs with materialized attention are older than Transformer Engine.
-    const bool fused = job.training().attention == training::AttentionKernel::kFused;
-    return {.library = fused ? hardware::KernelLibrary::kTransformerEngine : hardware::KernelLibrary::kApex,
+    const bool fused =
+        job.training().attention == training::AttentionKernel::kFused;
+    return {.library = fused ? hardware::KernelLibrary::kTransformerEngine
+                             : hardware::KernelLibrary::kApex,
             .joins_products = true,
             .fuses_gate = true,
             .copies_views = true,
@@ -142,11 +152,15 @@ class Megatron final : public training::Framework {
     const int64_t zero = p.zero_stage;
     const bool small_moments = training.has(Feature::kBf16Moments);
     const bool offloads = training.has(Feature::kOffloadOptimizer);
-    const double gradient =
-        training.has(Feature::kBf16Gradients) || training.precision == Precision::kFp16 ? 2 : 4;
-    const double hidden_states = 2 * job.tokens() * job.model().architecture().hidden.size();
+    const double gradient = training.has(Feature::kBf16Gradients) ||
+                                    training.precision == Precision::kFp16
+                                ? 2
+                                : 4;
+    const double hidden_states =
+        2 * job.tokens() * job.model().architecture().hidden.size();
     // With bf16_moments it keeps only the 16 bits that a bfloat16 weight lacks.
-    const bool remainders = small_moments && training.precision == Precision::kBf16;
+    const bool remainders =
+        small_moments && training.precision == Precision::kBf16;
     training::Runtime runtime = {
         .weights = {2, zero >= 3},
         .gradients = {gradient, zero >= 2},
@@ -160,7 +174,8 @@ class Megatron final : public training::Framework {
         // The step casts 16-bit gradients up, unless its optimizer takes them.
         .step_bytes = gradient == 2 && !small_moments ? 4.0 : 0,
         .host_bytes_per_owned_parameter = offloads ? 4.0 : 0,
-        // cuBLAS has a workspace for each stream, and grouped products use four more.
+        // cuBLAS has a workspace for each stream, and grouped products use four
+        // more.
         .workspace_bytes = (job.has_experts() ? 5.0 : 1) * (32 << 20),
         .external_bytes = ExternalBytes(job, hidden_states),
         .gathers_per_micro_batch = zero == 3 ? 2 : 0,
@@ -179,14 +194,15 @@ class Megatron final : public training::Framework {
   std::string_view UnbackedSetting(const Job& job) const override {
     const Parallelism& p = job.parallelism();
     const training::Training& training = job.training();
-    return p.zero_stage > 1                          ? "Megatron-FSDP"
-           : FormatOf(training.precision).bits < 16  ? "Megatron-LM's 8 and 4 bits"
-           : training.lora                           ? "Megatron-Bridge's LoRA"
-           : training.mtp_layers > 0                 ? "multi-token prediction"
-           : training.has(Feature::kCudaGraphs)      ? "CUDA graphs"
-           : training.has(Feature::kEpOverlap)       ? "ep_overlap"
-           : p.recompute != Recompute::kNone         ? "Megatron-LM's recomputation"
-                                                     : "";
+    return p.zero_stage > 1 ? "Megatron-FSDP"
+           : FormatOf(training.precision).bits < 16
+               ? "Megatron-LM's 8 and 4 bits"
+           : training.lora                      ? "Megatron-Bridge's LoRA"
+           : training.mtp_layers > 0            ? "multi-token prediction"
+           : training.has(Feature::kCudaGraphs) ? "CUDA graphs"
+           : training.has(Feature::kEpOverlap)  ? "ep_overlap"
+           : p.recompute != Recompute::kNone    ? "Megatron-LM's recomputation"
+                                                : "";
   }
 
   training::Launch LaunchOf(const Job& job) const override {

@@ -206,7 +206,8 @@ class ModelWriter {
       }
       gated |= step->function == Function::kMultiply;
       if (step->function == Function::kClamp) clamp = step->constant;
-      if (Function::kSigmoid <= step->function && step->function <= Function::kQuickGelu)
+      if (Function::kSigmoid <= step->function &&
+          step->function <= Function::kQuickGelu)
         functions.insert(step->function);
     });
     const auto is = [&](Function function) {

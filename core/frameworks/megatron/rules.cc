@@ -42,31 +42,37 @@ void CheckTraining(const Job& job, Violations& violations) {
                    "has no Muon with fp16, bf16_moments or offload_optimizer");
   }
   if (training.offloaded_layers >= job.layer_count()) {
-    AddUnsupported(job, violations, "training.offloaded_layers", "offloads at most ",
-                   job.layer_count() - 1, " of these layers");
+    AddUnsupported(job, violations, "training.offloaded_layers",
+                   "offloads at most ", job.layer_count() - 1,
+                   " of these layers");
   }
-  if (training.mtp_layers > 0 && job.model().architecture().embedding.parameters.size() > 1) {
+  if (training.mtp_layers > 0 &&
+      job.model().architecture().embedding.parameters.size() > 1) {
     AddUnsupported(job, violations, "training.mtp_layers",
                    "has no multi-token prediction with learned positions");
   }
   if (training.mtp_layers > 1 && training.has(Feature::kEpOverlap)) {
-    AddUnsupported(job, violations, "training.mtp_layers", "overlaps at most one prediction layer");
+    AddUnsupported(job, violations, "training.mtp_layers",
+                   "overlaps at most one prediction layer");
   }
 }
 
 void CheckDegrees(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   if (p.pp > 1 && job.training().offloaded_layers > 0) {
-    AddUnsupported(job, violations, "parallelism.pp", "offloads layers only without a pipeline");
+    AddUnsupported(job, violations, "parallelism.pp",
+                   "offloads layers only without a pipeline");
   }
   if (p.cp == 1) return;
-  training::RequireDivides("SEQUENCE_NOT_DIVISIBLE", "parallelism.cp", "2 x cp", 2 * p.cp,
-                           "the sequence length", job.training().sequence_length, violations);
+  training::RequireDivides("SEQUENCE_NOT_DIVISIBLE", "parallelism.cp", "2 x cp",
+                           2 * p.cp, "the sequence length",
+                           job.training().sequence_length, violations);
   if (ContextExchange(job) != "a2a") return;
-  training::RequireDivides("KV_HEADS_NOT_DIVISIBLE", "parallelism.cp", "with attention sinks, cp",
-                           p.cp, "a device's KV heads",
-                           std::max<int64_t>(1, DecoderShape(job.model()).kv_heads / p.tp),
-                           violations);
+  training::RequireDivides(
+      "KV_HEADS_NOT_DIVISIBLE", "parallelism.cp", "with attention sinks, cp",
+      p.cp, "a device's KV heads",
+      std::max<int64_t>(1, DecoderShape(job.model()).kv_heads / p.tp),
+      violations);
 }
 
 void CheckExperts(const Job& job, Violations& violations) {
@@ -76,8 +82,10 @@ void CheckExperts(const Job& job, Violations& violations) {
              op.As<model::Linear>()->bias;
     });
   };
-  if (job.parallelism().etp > 1 && std::ranges::any_of(job.model().layers().kinds, has_bias)) {
-    AddUnsupported(job, violations, "parallelism.etp", "cannot cut experts that have biases");
+  if (job.parallelism().etp > 1 &&
+      std::ranges::any_of(job.model().layers().kinds, has_bias)) {
+    AddUnsupported(job, violations, "parallelism.etp",
+                   "cannot cut experts that have biases");
   }
 }
 
@@ -85,13 +93,15 @@ void CheckAxisOrder(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   if (p.order == training::kDpFirstOrder && p.pp > 1 && p.cp > 1) {
     // It wants the experts' dp to equal the dense one, also without experts.
-    AddUnsupported(job, violations, "parallelism.axis_order", "puts dp before pp only without cp");
+    AddUnsupported(job, violations, "parallelism.axis_order",
+                   "puts dp before pp only without cp");
   }
 }
 
 void CheckSchedule(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
-  if (p.tp > 1 && !p.sequence_parallel && job.training().has(Feature::kTpOverlap)) {
+  if (p.tp > 1 && !p.sequence_parallel &&
+      job.training().has(Feature::kTpOverlap)) {
     AddUnsupported(job, violations, "parallelism.sequence_parallel",
                    "needs sequence parallelism for tp_overlap");
   }
@@ -100,9 +110,11 @@ void CheckSchedule(const Job& job, Violations& violations) {
     AddUnsupported(job, violations, "parallelism.virtual_stages",
                    "needs virtual stages for ep_overlap in a pipeline");
   }
-  if (p.virtual_stages > 1 && training::RequireMicroBatches(job, p.pp, violations)) {
-    training::RequireDivides("MICRO_BATCHES_NOT_DIVISIBLE", "parallelism.virtual_stages", "pp", p.pp,
-                             "the micro-batches of a step", job.micro_batches(), violations);
+  if (p.virtual_stages > 1 &&
+      training::RequireMicroBatches(job, p.pp, violations)) {
+    training::RequireDivides(
+        "MICRO_BATCHES_NOT_DIVISIBLE", "parallelism.virtual_stages", "pp", p.pp,
+        "the micro-batches of a step", job.micro_batches(), violations);
   }
 }
 
@@ -111,31 +123,41 @@ void CheckRecomputation(const Job& job, Violations& violations) {
   if (p.recompute == Recompute::kNone) return;
   const EnumSet<Module> modules = job.recomputed_modules();
   if (job.training().offloaded_layers > 0) {
-    AddUnsupported(job, violations, "parallelism.recompute", "recomputes nothing if it offloads layers");
+    AddUnsupported(job, violations, "parallelism.recompute",
+                   "recomputes nothing if it offloads layers");
   }
-  if (OverlapsExperts(job) && (p.recompute == Recompute::kFull || modules.contains(Module::kMoe))) {
+  if (OverlapsExperts(job) &&
+      (p.recompute == Recompute::kFull || modules.contains(Module::kMoe))) {
     AddUnsupported(job, violations, "parallelism.recompute",
                    "cannot recompute the experts' layers with ep_overlap");
   }
   if ((modules.contains(Module::kMoeActivation) && !job.has_experts()) ||
-      (modules.contains(Module::kMlaUpProjection) && !DecoderShape(job.model()).latent_attention)) {
+      (modules.contains(Module::kMlaUpProjection) &&
+       !DecoderShape(job.model()).latent_attention)) {
     AddUnsupported(job, violations, "parallelism.recompute_modules",
-                   "takes moe_act only with experts, and mla_up_proj only with latent attention");
+                   "takes moe_act only with experts, and mla_up_proj only with "
+                   "latent attention");
   }
   // Its flag counts the layers of one chunk.
-  training::RequireDivides("UNSUPPORTED", "parallelism.recompute_layers", "virtual_stages",
-                           p.virtual_stages, "the recomputed layers", p.recompute_layers, violations);
+  training::RequireDivides("UNSUPPORTED", "parallelism.recompute_layers",
+                           "virtual_stages", p.virtual_stages,
+                           "the recomputed layers", p.recompute_layers,
+                           violations);
 }
 
 void CheckStateSharding(const Job& job, Violations& violations) {
   const training::Training& training = job.training();
   const int64_t zero = job.parallelism().zero_stage;
   const char* fault =
-      zero > 1 && training.optimizer == training::OptimizerKind::kMuon ? "has no Muon under Megatron-FSDP"
-      : zero == 0 && training.has(Feature::kBf16Moments)               ? "needs ZeRO for bf16_moments"
-      : zero != 1 && training.has(Feature::kOffloadOptimizer)          ? "needs ZeRO 1 for offload_optimizer"
-                                                                       : nullptr;
-  if (fault != nullptr) AddUnsupported(job, violations, "parallelism.zero_stage", fault);
+      zero > 1 && training.optimizer == training::OptimizerKind::kMuon
+          ? "has no Muon under Megatron-FSDP"
+      : zero == 0 && training.has(Feature::kBf16Moments)
+          ? "needs ZeRO for bf16_moments"
+      : zero != 1 && training.has(Feature::kOffloadOptimizer)
+          ? "needs ZeRO 1 for offload_optimizer"
+          : nullptr;
+  if (fault != nullptr)
+    AddUnsupported(job, violations, "parallelism.zero_stage", fault);
 }
 
 }  // namespace

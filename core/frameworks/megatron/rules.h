@@ -9,7 +9,8 @@ namespace meshplan::frameworks::megatron {
 
 // The assertions of training/arguments.py, transformer_config.py and
 // optimizer_config.py that its traits cannot state.
-void CheckOwnRules(const training::Job& job, training::Choices choices, Violations& violations);
+void CheckOwnRules(const training::Job& job, training::Choices choices,
+                   Violations& violations);
 
 }  // namespace meshplan::frameworks::megatron
 

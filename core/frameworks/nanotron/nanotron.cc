@@ -145,10 +145,13 @@ class Nanotron final : public training::Framework {
   }
 
   std::string_view UnbackedSetting(const Job& job) const override {
-    return job.parallelism().recompute == Recompute::kNone ? "" : "Nanotron's recomputation";
+    return job.parallelism().recompute == Recompute::kNone
+               ? ""
+               : "Nanotron's recomputation";
   }
 
-  training::Runtime RuntimeOf(const Job& job, training::Variant) const override {
+  training::Runtime RuntimeOf(const Job& job,
+                              training::Variant) const override {
     const Parallelism& p = job.parallelism();
     return {.weights = {2, p.zero_stage >= 3},
             .gradients = {4, p.zero_stage >= 2},

@@ -20,18 +20,23 @@ void AddRecomputation(const training::Job& job, Arguments out) {
   const Recompute recompute = job.parallelism().recompute;
   const bool some = recompute == Recompute::kFull && RecomputePeriod(job) > 1;
   out.Add("--activation_checkpoint.mode",
-          some ? "selective" : std::array{"none", "selective", "full"}[static_cast<int>(recompute)]);
-  out.AddIf(some || recompute == Recompute::kSelective, "--activation_checkpoint.selective_ac_option",
+          some ? "selective"
+               : std::array{"none", "selective",
+                            "full"}[static_cast<int>(recompute)]);
+  out.AddIf(some || recompute == Recompute::kSelective,
+            "--activation_checkpoint.selective_ac_option",
             some ? absl::StrCat(RecomputePeriod(job)) : "op");
 }
 
 void AddTraining(const training::Job& job, Arguments out) {
   const training::Training& training = job.training();
   const bool compiled = training.has(Feature::kCompiled);
-  out.AddIf(compiled || training.has(Feature::kFusedLoss), "--compile.enable", "--compile.components",
-            compiled ? "model,loss" : "loss");
-  out.AddIf(training.has(Feature::kBf16Weights), "--training.dtype", "bfloat16");
-  out.AddIf(training.has(Feature::kOffloadOptimizer), "--training.enable_cpu_offload");
+  out.AddIf(compiled || training.has(Feature::kFusedLoss), "--compile.enable",
+            "--compile.components", compiled ? "model,loss" : "loss");
+  out.AddIf(training.has(Feature::kBf16Weights), "--training.dtype",
+            "bfloat16");
+  out.AddIf(training.has(Feature::kOffloadOptimizer),
+            "--training.enable_cpu_offload");
   out.AddIf(training.has(Feature::kTpOverlap) && job.parallelism().tp > 1,
             "--parallelism.enable_async_tensor_parallel");
   out.AddIf(training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1,
@@ -40,7 +45,8 @@ void AddTraining(const training::Job& job, Arguments out) {
   const char* format = training.precision == Precision::kFp8 ? "float8" : "mx";
   const std::string linear = absl::StrCat("quantize.linear.", format);
   const std::string grouped = absl::StrCat("quantize.grouped_mm.", format);
-  out.Add("--model.converters", job.has_experts() ? absl::StrCat(linear, ",", grouped) : linear);
+  out.Add("--model.converters",
+          job.has_experts() ? absl::StrCat(linear, ",", grouped) : linear);
   out.Add(absl::StrCat("--", linear, ".filter_fqns"), "output,router.gate");
   out.AddIf(job.has_experts(), absl::StrCat("--", grouped, ".fqns"), "experts");
 }
@@ -48,7 +54,8 @@ void AddTraining(const training::Job& job, Arguments out) {
 }  // namespace
 
 int64_t RecomputePeriod(const training::Job& job) {
-  const int64_t layers = std::max<int64_t>(1, job.layer_count() / job.parallelism().pp);
+  const int64_t layers =
+      std::max<int64_t>(1, job.layer_count() / job.parallelism().pp);
   return layers / job.RecomputedLayers(layers);
 }
 

@@ -25,12 +25,12 @@ namespace {
 using training::AddUnsupported;
 using training::Choices;
 using training::Feature;
-using training::Precision;
-using training::Variant;
 using training::Job;
 using training::Parallelism;
+using training::Precision;
 using training::Recompute;
 using training::RequireDivides;
+using training::Variant;
 
 constexpr training::FrameworkTraits kTraits = {
     .name = "torchtitan",
@@ -49,38 +49,46 @@ constexpr training::FrameworkTraits kTraits = {
                       Recompute::kFull},
     .recomputes_some_layers = true,
     .features = {Feature::kBf16Weights, Feature::kFusedLoss, Feature::kCompiled,
-                 Feature::kTpOverlap, Feature::kFusedDispatch, Feature::kOffloadOptimizer,
-                 Feature::kOffloadWeights},
-    .precisions = {Precision::kBf16, Precision::kFp8, Precision::kMxfp8, Precision::kNvfp4},
+                 Feature::kTpOverlap, Feature::kFusedDispatch,
+                 Feature::kOffloadOptimizer, Feature::kOffloadWeights},
+    .precisions = {Precision::kBf16, Precision::kFp8, Precision::kMxfp8,
+                   Precision::kNvfp4},
     .tp_cuts_experts_without_ep = true};
 
 void CheckTraining(const Job& job, Violations& violations) {
   const training::Training& training = job.training();
   if (training.precision == Precision::kNvfp4 && training.release_named) {
-    AddUnsupported(job, violations, "training.precision", kTraits.release, " does not train in NVFP4");
+    AddUnsupported(job, violations, "training.precision", kTraits.release,
+                   " does not train in NVFP4");
   }
   if (training.has(Feature::kTpOverlap) && !training.has(Feature::kCompiled)) {
-    AddUnsupported(job, violations, "training.tp_overlap", "overlaps tp only in a compiled model");
+    AddUnsupported(job, violations, "training.tp_overlap",
+                   "overlaps tp only in a compiled model");
   }
-  if (training.has(Feature::kOffloadOptimizer) && !training.has(Feature::kOffloadWeights)) {
-    AddUnsupported(job, violations, "training.offload_optimizer",
-                   "moves the weights to the host with it; set offload_weights too");
+  if (training.has(Feature::kOffloadOptimizer) &&
+      !training.has(Feature::kOffloadWeights)) {
+    AddUnsupported(
+        job, violations, "training.offload_optimizer",
+        "moves the weights to the host with it; set offload_weights too");
   }
 }
 
 void CheckExperts(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   if (p.etp != 1 && p.etp != p.tp) {
-    AddUnsupported(job, violations, "parallelism.etp", "takes an etp of 1 or of tp");
+    AddUnsupported(job, violations, "parallelism.etp",
+                   "takes an etp of 1 or of tp");
   }
 }
 
 void CheckRecomputation(const Job& job, Violations& violations) {
-  const int64_t layers = std::max<int64_t>(1, job.layer_count() / job.parallelism().pp);
+  const int64_t layers =
+      std::max<int64_t>(1, job.layer_count() / job.parallelism().pp);
   const int64_t recomputed = job.RecomputedLayers(layers);
   if (recomputed > 0 && layers / RecomputePeriod(job) != recomputed) {
     AddUnsupported(job, violations, "parallelism.recompute_layers",
-                   "recomputes every n-th layer, and no n makes that ", recomputed, " of ", layers);
+                   "recomputes every n-th layer, and no n makes that ",
+                   recomputed, " of ", layers);
   }
 }
 
@@ -158,14 +166,18 @@ class Torchtitan final : public training::Framework {
     if (choices == Choices::kRecomputation) CheckRecomputation(job, violations);
     if (choices != Choices::kStateSharding) return;
     CheckExpertShards(job, violations);
-    if (job.training().has(Feature::kOffloadOptimizer) && job.parallelism().zero_stage == 0) {
-      AddUnsupported(job, violations, "parallelism.zero_stage", "offloads state only under FSDP");
+    if (job.training().has(Feature::kOffloadOptimizer) &&
+        job.parallelism().zero_stage == 0) {
+      AddUnsupported(job, violations, "parallelism.zero_stage",
+                     "offloads state only under FSDP");
     }
   }
 
   void AddDoubts(const Job& job, Violations& doubts) const override {
-    if (job.training().precision == Precision::kNvfp4 && !job.training().release_named) {
-      doubts.Add("RELEASE", "training.precision", "torchtitan has NVFP4 only after ", kTraits.release,
+    if (job.training().precision == Precision::kNvfp4 &&
+        !job.training().release_named) {
+      doubts.Add("RELEASE", "training.precision",
+                 "torchtitan has NVFP4 only after ", kTraits.release,
                  ", so there are no arguments");
     }
   }
@@ -188,28 +200,35 @@ class Torchtitan final : public training::Framework {
     const bool compiled = training.has(Feature::kCompiled);
     // Releases of 2024 compiled the model but not the loss.
     const bool compiled_loss =
-        training.has(Feature::kFusedLoss) || (compiled && !(old && variant == Variant::kCostliest));
-    return {.library = hardware::KernelLibrary::kPyTorch,
-            .fuses_gate = compiled,
-            // Until v0.2.1.
-            .repeats_keys = old,
-            .autocast = job.parallelism().zero_stage == 0 && !training.has(Feature::kBf16Weights),
-            .keeps_gathered_inputs = true,
-            // It weighs the experts' outputs in float32.
-            .combine_bytes = 4,
-            .selective = training::Kernels::Selective::kEverySecondProduct,
-            .selective_keeps_exchanges = job.model().model_type() != "qwen3_moe",
-            // Its log-softmax's backward holds three float32 tensors, and with tp four.
-            .kept_logit_bytes = compiled_loss ? 2.0 : 4,
-            .peak_logit_bytes = compiled_loss ? 4.0 : job.parallelism().tp > 1 ? 16 : 12};
+        training.has(Feature::kFusedLoss) ||
+        (compiled && !(old && variant == Variant::kCostliest));
+    return {
+        .library = hardware::KernelLibrary::kPyTorch,
+        .fuses_gate = compiled,
+        // Until v0.2.1.
+        .repeats_keys = old,
+        .autocast = job.parallelism().zero_stage == 0 &&
+                    !training.has(Feature::kBf16Weights),
+        .keeps_gathered_inputs = true,
+        // It weighs the experts' outputs in float32.
+        .combine_bytes = 4,
+        .selective = training::Kernels::Selective::kEverySecondProduct,
+        .selective_keeps_exchanges = job.model().model_type() != "qwen3_moe",
+        // Its log-softmax's backward holds three float32 tensors, and with tp
+        // four.
+        .kept_logit_bytes = compiled_loss ? 2.0 : 4,
+        .peak_logit_bytes = compiled_loss              ? 4.0
+                            : job.parallelism().tp > 1 ? 16
+                                                       : 12};
   }
 
   training::Runtime RuntimeOf(const Job& job, Variant) const override {
     const Parallelism& p = job.parallelism();
     const bool sharded = p.zero_stage > 0;
     // FSDP's shards are the master weights; bfloat16 ones are gathered.
-    const training::StateKind state = {job.training().has(Feature::kBf16Weights) ? 2.0 : 4, sharded,
-                                       job.training().has(Feature::kOffloadOptimizer)};
+    const training::StateKind state = {
+        job.training().has(Feature::kBf16Weights) ? 2.0 : 4, sharded,
+        job.training().has(Feature::kOffloadOptimizer)};
     // A pipeline sums gradients only after the last micro-batch, and keeps the
     // weights gathered after each backward pass.
     const bool piped = p.pp > 1;
@@ -217,7 +236,9 @@ class Torchtitan final : public training::Framework {
         .weights = state,
         .gradients = state,
         .moments = state,
-        .buffer_bytes_per_parameter = sharded ? (piped ? 4.0 : 0) : p.dp > 1 ? state.bytes : 0,
+        .buffer_bytes_per_parameter = sharded    ? (piped ? 4.0 : 0)
+                                      : p.dp > 1 ? state.bytes
+                                                 : 0,
         .gathers_per_micro_batch = sharded ? p.zero_stage - 1 - piped : 0,
         .reduces_each_micro_batch = sharded && !piped};
     if (sharded) {
@@ -228,7 +249,9 @@ class Torchtitan final : public training::Framework {
     return runtime;
   }
 
-  bool Varies(const Job& job) const override { return !job.training().release_named; }
+  bool Varies(const Job& job) const override {
+    return !job.training().release_named;
+  }
 
   std::string_view UnbackedSetting(const Job& job) const override {
     const Parallelism& p = job.parallelism();
@@ -240,7 +263,8 @@ class Torchtitan final : public training::Framework {
   }
 
   training::Launch LaunchOf(const Job& job) const override {
-    return job.training().precision == Precision::kNvfp4 ? training::Launch() : WriteLaunch(job);
+    return job.training().precision == Precision::kNvfp4 ? training::Launch()
+                                                         : WriteLaunch(job);
   }
 
   // Its distributed checkpoints load in any layout.

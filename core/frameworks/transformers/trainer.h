@@ -12,19 +12,23 @@
 
 namespace meshplan::frameworks::transformers {
 
-// What holds for a transformers model under the Trainer, whatever shards its state.
+// What holds for a transformers model under the Trainer, whatever shards its
+// state.
 
 // cuBLAS has one workspace for the forward's thread and one for the backward's.
 double WorkspaceBytes(const training::Job& job);
 
-training::Kernels TrainerKernels(const training::Job& job, training::Variant variant);
+training::Kernels TrainerKernels(const training::Job& job,
+                                 training::Variant variant);
 
-void CheckTrainer(const training::Job& job, training::Choices choices, Violations& violations);
+void CheckTrainer(const training::Job& job, training::Choices choices,
+                  Violations& violations);
 
-// As TRL's scripts take them. The model is loaded in 16 bits or in float32, and the
-// Trainer's `mixed_precision` switch is on or off.
+// As TRL's scripts take them. The model is loaded in 16 bits or in float32, and
+// the Trainer's `mixed_precision` switch is on or off.
 training::Launch TrainerLaunch(const training::Job& job, bool loads_16_bits,
-                               bool mixed_precision, std::string_view optimizer);
+                               bool mixed_precision,
+                               std::string_view optimizer);
 
 // Adds that only a script of the caller's own can ask for `setting`.
 void AddNoArguments(std::string_view setting, Violations& caveats);

@@ -101,7 +101,8 @@ class CompressedAttention {
     Attention attention = {.window = ReadWindow(config_, 128),
                            .dropout = config_.Number("attention_dropout", 0),
                            .sinks = true,
-                           .unfused = true};
+                           .unfused = true,
+                           .float32_softmax = false};
     if (type_ != kSliding) {
       attention.compression = Rate();
       kv = b.Copy({kv, Compress(b.In("compressor"), x, key.size())}, key);

@@ -134,6 +134,7 @@ Architecture Llama4Decoder(ConfigReader& config, const Decoder::Names& names) {
         auto attention =
             (turns[i] ? turning : plain).WithWindow(chunked[i] * chunk);
         attention.attention.chunked = attention.attention.window > 0;
+        attention.attention.float32_softmax = false;
         return wire(layer, x, attention,
                     routed[i] ? Sublayer(ReadLlama4Experts(config)) : dense());
       });

@@ -30,6 +30,7 @@ Architecture MimoV2Flash(ConfigReader& config) {
   full.value_scale = config.Number("attention_value_scale", 0.707);
   if (full.value_scale == 0) full.value_scale = 1;  // Null.
   full.attention.unfused = true;
+  full.attention.float32_softmax = false;
   GroupedAttention sliding = full.WithWindow(ReadWindow(config, 128));
   sliding.SetKvHeads(2 * full.keys.count());
   sliding.attention.sinks = true;

@@ -48,6 +48,7 @@ Architecture Gpt2(ConfigReader& config) {
   attention.packing = GroupedAttention::Packing::kInTurn;
   attention.names = {.module = "attn", .packed = "c_attn", .output = "c_proj"};
   attention.attention.dropout = config.Number("attn_pdrop", 0.1);
+  attention.attention.float32_softmax = false;
   if (!config.Switch("scale_attn_weights", true)) attention.attention.scale = 1;
   attention.attention.scale_falls_with_depth =
       config.Switch("scale_attn_by_inverse_layer_idx");
@@ -83,6 +84,7 @@ Architecture GptOss(ConfigReader& config) {
       config, decoder, {.heads = 64, .kv_heads = 8, .head_dim = 64});
   attention.SetBias(config.Switch("attention_bias", true));
   attention.attention.sinks = attention.attention.unfused = true;
+  attention.attention.float32_softmax = false;
   attention.rotary = RopeParameters(config).key_count() > 0
                          ? ReadRotary(config, decoder, kTheta)
                          : Rotary{.theta = config.Number("rope_theta", kTheta),

@@ -11,7 +11,8 @@ namespace {
 // Distributed Shampoo's default `max_preconditioner_dim`.
 constexpr double kMaxDim = 1024;
 
-// The filtered gradient, and the second moment that its step size is grafted from.
+// The filtered gradient, and the second moment that its step size is grafted
+// from.
 std::span<const std::string_view> Moments(bool /*hidden*/) {
   static constexpr std::string_view kMoments[] = {"filtered_grad",
                                                   "grafting_preconditioner"};
@@ -28,11 +29,12 @@ double FactorBytes(const TrainedTensor& tensor) {
   const auto pieces = [](double size) { return std::ceil(size / kMaxDim); };
   return 8 * tensor.matrices *
          (squares(tensor.rows) * pieces(tensor.columns) +
-          (tensor.columns > 1 ? squares(tensor.columns) * pieces(tensor.rows) : 0));
+          (tensor.columns > 1 ? squares(tensor.columns) * pieces(tensor.rows)
+                              : 0));
 }
 
-// For each side, a block adds its Gram matrix to the factor and is multiplied by
-// the inverse root. The roots are renewed too seldom to count.
+// For each side, a block adds its Gram matrix to the factor and is multiplied
+// by the inverse root. The roots are renewed too seldom to count.
 double StepFlops(const TrainedTensor& tensor) {
   return 4 * tensor.elements() *
          (std::min(tensor.rows, kMaxDim) + std::min(tensor.columns, kMaxDim));
@@ -40,7 +42,9 @@ double StepFlops(const TrainedTensor& tensor) {
 
 }  // namespace
 
-const Optimizer kShampoo = {
-    .name = "Shampoo", .moments = Moments, .factor_bytes = FactorBytes, .step_flops = StepFlops};
+const Optimizer kShampoo = {.name = "Shampoo",
+                            .moments = Moments,
+                            .factor_bytes = FactorBytes,
+                            .step_flops = StepFlops};
 
 }  // namespace meshplan::training
