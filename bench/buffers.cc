@@ -19,18 +19,18 @@ int main(int argc, char** argv) {
     previous.push_back(rank);
   }
   const int64_t ranks = std::stoll(argv[1]);
-  using buffers::Strategy;
+  using meshplan::buffers::Strategy;
   for (const auto& [description, strategy] :
-       {std::pair<buffers::BuffersDescription, buffers::Strategy>{
-            {sizes, ranks}, buffers::Strategy::kShampoo},
-        {{sizes, ranks, 64, costs}, buffers::Strategy::kBalanced},
-        {{sizes, ranks, 64, {}, previous}, buffers::Strategy::kBalanced}}) {
+       {std::pair<meshplan::buffers::BuffersDescription, meshplan::buffers::Strategy>{
+            {sizes, ranks}, meshplan::buffers::Strategy::kShampoo},
+        {{sizes, ranks, 64, costs}, meshplan::buffers::Strategy::kBalanced},
+        {{sizes, ranks, 64, {}, previous}, meshplan::buffers::Strategy::kBalanced}}) {
     std::vector<double> times(5);
     for (double& time : times) {
       time = meshplan::Milliseconds([&] {
         meshplan::Budget budget;
-        CHECK_OK(buffers::Distribute(
-            buffers::BufferProblem::Create(description, budget).value(),
+        CHECK_OK(meshplan::buffers::Distribute(
+            meshplan::buffers::BufferProblem::Create(description, budget).value(),
             strategy, budget));
       });
     }

@@ -22,6 +22,7 @@ if [[ ${1:-} == --fix ]]; then
   buildifier -lint=fix -warnings="$buildifier_warnings" "${starlark[@]}"
   buf format --write proto
   python -m tools.api.reference >docs/api.md
+  python tools/doc_lists.py --fix
   breaking && api_image >proto/released.binpb
   ruff check --quiet --fix-only .
   ruff format --quiet .
@@ -38,6 +39,7 @@ check buf format --diff --exit-code proto
 check breaking
 check cmp proto/released.binpb <(api_image)
 check diff docs/api.md <(python -m tools.api.reference)
+check python tools/doc_lists.py
 check shellcheck "${shell[@]}"
 check ruff check --quiet .
 check ruff format --quiet --diff .

@@ -107,9 +107,10 @@ void AddCalibrateCommands(Command& program) {
               "Start from nominal constants, not from the present calibration; "
               "it takes hundreds of runs");
   command.Run([&](const Session& session) -> absl::StatusOr<bool> {
-    if (session.json)
+    if (session.json) {
       return InvalidArgument(
           "--json: calibrate writes its results with --save and --out");
+    }
     Limits limits;
     limits.work.value = kMaxInt64 / 2;
     Budget budget(limits);

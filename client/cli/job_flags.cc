@@ -70,9 +70,9 @@ void AddTrainingFlags(Command& command, v1::Model& model,
   };
   lora("--lora", "rank", "Train only adapters of this rank");
   lora("--lora-targets", "targets",
-       "Their modules: q_proj,v_proj. Default: all linear ones");
+       "With --lora, its modules: q_proj,v_proj. Default: all linear ones");
   lora("--lora-base-bits", "base_bits",
-       "Of the frozen model: 16, 8 or 4. Default: 16");
+       "With --lora, the frozen model's bits: 16, 8 or 4. Default: 16");
 }
 
 void AddJobFlags(Command& command, v1::Model& model, v1::Cluster& cluster,
@@ -116,7 +116,7 @@ void AddParallelismFlags(Command& command, v1::Parallelism& parallelism,
   add("--pp", "pp", "Pipeline stages");
   add("--cp", "cp", "Context parallelism");
   add("--ep", "ep", "Expert parallelism");
-  add("--etp", "etp", "Parts of each expert");
+  command.Field("--etp", parallelism, "etp", "Parts of each expert. Default: 1");
   add("--dp-replicate", "dp_replicate", "The factor of dp that shards nothing");
   add("--zero", "zero_stage", "ZeRO stage, 0 to 3");
   add("--micro-batch", "micro_batch_size", "Sequences in a forward pass");

@@ -223,7 +223,7 @@ absl::Status ParseMesh(std::string_view text, v1::Mesh& mesh) {
   if (Scanner(text).WordBefore('(').empty() && !absl::StrContains(text, '<')) {
     return ParseAxes(text, mesh);
   }
-  const absl::Status status = ParsePrintedMesh(text, mesh);
+  absl::Status status = ParsePrintedMesh(text, mesh);
   if (!absl::IsInvalidArgument(status)) return status;
   return InvalidArgument("cannot read the mesh: ", status.message(),
                          "; write it as in dp=2,tp=4");

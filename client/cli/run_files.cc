@@ -96,10 +96,13 @@ absl::StatusOr<calibrate::Run> ReadRun(Cells& cells,
   for (const auto& [column, cell] : cells) {
     const FieldDescriptor* field = FieldOf(column);
     if (field == nullptr) continue;
-    // A comma would need quotes, so lists may be joined by plus signs.
+    // A comma would need quotes, so lists may be joined by plus signs. pandas
+    // writes 8.0 for 8 in a column that has a blank.
     const absl::Status status = SetField(
         PartOf(*field, request), *field,
-        field->is_repeated() ? absl::StrReplaceAll(cell, {{"+", ","}}) : cell);
+        field->is_repeated() ? absl::StrReplaceAll(cell, {{"+", ","}})
+        : field->cpp_type() == FieldDescriptor::CPPTYPE_STRING ? cell
+        : std::string(absl::StripSuffix(cell, ".0")));
     if (!status.ok()) return InvalidArgument(column, ": ", status.message());
   }
   MP_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_config_json(),

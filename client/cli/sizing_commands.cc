@@ -66,12 +66,11 @@ absl::Status ReadPool(const std::string& text, v1::Pool& pool) {
 void PrintCurves(const v1::SizeJobRequest& request,
                  const v1::SizeJobResponse& answer) {
   PrintViolations(answer.violations());
-  if (answer.points().empty()) return Print("no layout fits");
+  if (answer.points().empty()) return Print("no layout fits; `meshplan plan` tells why, and what would");
   const bool timed = request.has_token_budget();
   const bool priced = answer.points(0).has_cost();
-  const double fastest = std::ranges::max(answer.points(), {},
-                                          &v1::ScalingPoint::tokens_per_second)
-                             .tokens_per_second();
+  const v1::ScalingPoint& fastest = *std::ranges::max_element(answer.points(), {},
+                                          &v1::ScalingPoint::tokens_per_second);
   Table table({"", "pool", ">nodes", "degrees", ">tokens/s", "", ">efficiency",
                timed ? ">days" : "", timed ? ">at most" : "",
                priced  ? ">cost"
@@ -86,15 +85,17 @@ void PrintCurves(const v1::SizeJobRequest& request,
               request.pools(point.pool()).cluster().accelerator(),
               point.node_count(), FormatDegrees(point.parallelism()),
               absl::StrFormat("%.0f", point.tokens_per_second()),
-              Bar(point.tokens_per_second() / fastest, 20),
+              Bar(point.tokens_per_second() / fastest.tokens_per_second(), 20),
               absl::StrFormat("%.0f%%", 100 * point.efficiency()),
               figure(point.days(), 1), figure(point.days_high(), 1),
               figure(priced ? point.cost() : point.device_hours(), 0));
   }
   table.Print();
   Print();
-  if (!answer.has_chosen())
-    return Print("no size is sure to meet the deadline");
+  if (!answer.has_chosen()) {
+    return Print(absl::StrFormat("no size is sure to meet the deadline: the fastest takes %.1f days, or up to %.1f",
+                                 fastest.days(), fastest.days_high()));
+  }
   Print("to launch on ", answer.plan().node_count(), " nodes of ",
         answer.plan().cluster().accelerator(), ", at ",
         answer.plan().estimate().release());

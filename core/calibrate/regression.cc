@@ -158,7 +158,7 @@ void Regression::Fit(std::span<const double> weights) {
     const LeastSquares system = Linearize(weights);
     const hardware::Calibration before = calibration_;
     double next = loss;
-    for (; damping < 1e3; damping *= 8) {
+    while (damping < 1e3) {
       const std::vector<double> moves = system.Solve(damping);
       for (size_t i = 0; i < moves.size(); ++i) {
         double& value = *constants_[i].value;
@@ -168,6 +168,7 @@ void Regression::Fit(std::span<const double> weights) {
       next = Loss(weights);
       if (next < loss) break;
       calibration_ = before;
+      damping *= 8;
     }
     if (!(next < loss * (1 - kMinGain))) return;
     loss = next;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
 #include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
@@ -39,8 +40,8 @@ void AddCaveats(const training::Job& job, const TimeRange& range,
                 "activations or their time");
   }
   if (!training::ShipsFamily(job)) {
-    caveats.Add("MODEL_NOT_SHIPPED", "model", job.traits().name, " ships no ",
-                job.model().model_type(), " model; bring your own code for it");
+    caveats.Add("MODEL_NOT_SHIPPED", "model", "meshplan knows of no ", job.model().model_type(),
+                " model in ", job.traits().name, "; you may need code of your own for it");
   }
   job.framework().AddCaveats(job, caveats);
   if (job.parallelism().ep > 1) {
@@ -58,6 +59,20 @@ void AddCaveats(const training::Job& job, const TimeRange& range,
     caveats.Add("UNMEASURED", "training", "no run was timed for ",
                 range.unmeasured,
                 "; time one before you rely on the step time");
+  }
+}
+
+// What the device's figures do not show.
+void AddMemoryCaveats(const training::Job& job, const MemoryVerdict& memory, Violations& caveats) {
+  const auto gib = [](double bytes) { return absl::StrFormat("%.1f GiB", bytes / (1 << 30)); };
+  if (memory.host_overflows) {
+    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes", "it needs ", DescribeShortfall(job, memory));
+  } else if (memory.host > 0 && job.cluster().host_memory_bytes == 0) {
+    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes", "each node's host needs ", gib(memory.host),
+                " for it, which is checked only if you give the host's memory");
+  }
+  if (memory.costliest_allocated > 0) {
+    caveats.Add("COSTLIER_VARIANT", "training.release", "with some releases or scripts, ", job.traits().name, " allocates up to ", gib(memory.costliest_allocated));
   }
 }
 
@@ -94,6 +109,7 @@ absl::StatusOr<Estimate> EstimateJob(
         estimate.memory.peak + estimate.memory.host,
         " bytes, which overflows 64 bits");
   }
+  AddMemoryCaveats(job, estimate.memory, estimate.caveats);
   estimate.step = time.Step(pipeline, estimate.memory.pressure);
   estimate.min_step_seconds = estimate.step.total() * range.ratio.min;
   estimate.max_step_seconds = estimate.step.total() * range.ratio.max;

@@ -55,9 +55,9 @@ TEST(TimeTest, EachSettingThatHidesOrSavesWorkIsFaster) {
                          .zero_stage = 1,
                          .sequence_parallel = true};
   const auto seconds = [&](const training::Training& training) {
-    return EstimateOf(TestJob(kMixtral, p, training)).step.total();
+    return EstimateOf(TestJob(kMixtral, p, training, "b300")).step.total();
   };
-  const training::Training plain = TestTraining(kMegatron, 8192);
+  const training::Training plain = TestTraining(kMegatron, 16384);
   for (const Feature feature :
        {Feature::kTpOverlap, Feature::kEpOverlap, Feature::kFusedDispatch,
         Feature::kCudaGraphs, Feature::kFusedLoss, Feature::kBf16Gradients}) {
@@ -108,7 +108,7 @@ TEST(EstimateTest, SaysWhenNoMeasurementBacksIt) {
   EXPECT_THAT(
       EstimateOf(TestJob(kMixtral, {}, TestTraining(kTorchtitan, 4096, 8)))
           .caveats.ToStatus(),
-      IsInvalid("ships no mixtral"));
+      IsInvalid("no mixtral model"));
   EXPECT_THAT(EstimateOf(TestJob(kLlama8b, {.dp = 64, .pp = 4},
                                  TestTraining(kNanotron, 4096, 256)))
                   .caveats.ToStatus(),

@@ -16,11 +16,11 @@ class KernelTime {
 
   double Forward(const Work& work) const;
   double Backward(const Work& work) const;
-  // The part of a forward pass that is attention's.
-  double Attention(const Work& work) const;
   // With nothing but the arithmetic, at the best speed: no forward and backward
   // of `work` take less for each token.
   double MinPerToken(const Work& work) const;
+  // The same for fused attention's forward alone.
+  double MinAttentionPerToken(const Work& work) const;
 
   double Moving(double bytes) const { return bytes * seconds_per_byte_; }
   double Multiplying(double flops) const {
@@ -38,6 +38,7 @@ class KernelTime {
   // Of the outputs, or of the inputs' gradients.
   double Apply(const Products& products, const Format& format) const;
   double WeightGradients(const Products& products, const Format& format) const;
+  double Attention(const Work& work) const;
   // What a forward pass spends beside products and attention.
   double Elementwise(const Work& work) const;
 

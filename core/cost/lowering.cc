@@ -53,7 +53,7 @@ absl::StatusOr<Lowered> Lowerer::Lower(const Job& job,
   if (state == states_.end()) {
     const int64_t blocks = lowered.parameters->layers.size() + 5;
     MP_RETURN_IF_ERROR(budget_.Reserve(blocks, sizeof(BlockState)));
-    MP_RETURN_IF_ERROR(budget_.Spend(200 * blocks));
+    MP_RETURN_IF_ERROR(budget_.Spend(200 * blocks + 5 * job.layer_count()));
     state = states_
                 .try_emplace(sharding, job, kernels(), lowered.runtime,
                              *lowered.parameters)

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/cost/lowering.h"
 #include "core/cost/moments.h"
 #include "core/hardware/accelerator.h"
@@ -131,28 +134,40 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const Job& job,
       .allocated = typical.allocated,
       .peak = typical.peak,
       .host = typical.host,
+      .host_overflows = host_overflows,
+      .costliest_allocated = typical.safe <= usable && costliest.safe > usable ? costliest.allocated : 0,
       .excess = costliest.safe - usable,
       .pressure = std::clamp((typical.safe - usable) / margin, 0.0, 1.0)};
 }
 
-absl::StatusOr<double> MinStateBytes(const Job& job, Lowerer& lowerer) {
-  int64_t zero_stage = 3;
-  while (!job.traits().zero_stages.contains(zero_stage)) --zero_stage;
-  MP_ASSIGN_OR_RETURN(const Job alone, job.With({.zero_stage = zero_stage}));
-  MP_ASSIGN_OR_RETURN(const Lowered lowered,
-                      lowerer.Lower(alone, Variant::kLeanest));
-  BlockState all = lowered.state->embedding;
-  all.Add(lowered.state->head);
-  for (const int kind : job.model().layers().kind_of_layer)
-    all.Add(lowered.state->layers[kind]);
-  return all.weights + all.gradients + all.optimizer;
+std::string DescribeShortfall(const Job& job, const MemoryVerdict& memory) {
+  return memory.host_overflows
+             ? absl::StrFormat("%.1f GiB of the host's %s", memory.host / (1 << 30),
+                               FormatBytes(job.cluster().host_memory_bytes))
+             : absl::StrFormat("%.1f GiB of %s", memory.allocated / (1 << 30),
+                               FormatBytes(UsableBytes(job.cluster().device)));
+}
+
+// At the optimizer's step all of it is there.
+absl::StatusOr<double> StateBytes(const Job& job, Lowerer& lowerer) {
+  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, Variant::kLeanest));
+  const ModelState& state = *lowered.state;
+  const double all = state.all_layers.bytes() + state.embedding.bytes() + state.head.bytes();
+  return std::max(all / job.parallelism().pp,
+                  CeilDiv(job.layer_count(), job.parallelism().pp) * state.min_layer_bytes);
+}
+
+Fit BestFitOf(const Job& job, double bytes) {
+  const double usable = UsableBytes(job.cluster().device);
+  return bytes > usable * (1 + kUnbackedError) ? Fit::kNo
+         : bytes * (1 + kBackedError) > usable ? Fit::kMarginal
+                                               : Fit::kYes;
 }
 
 absl::StatusOr<bool> ActivationsOverflow(const Job& job, Lowerer& lowerer) {
   MP_ASSIGN_OR_RETURN(const Lowered lowered,
                       lowerer.Lower(job, Variant::kLeanest));
-  return MinActivationBytes(job, lowered) >
-         UsableBytes(job.cluster().device) * (1 + kUnbackedError);
+  return BestFitOf(job, MinActivationBytes(job, lowered)) == Fit::kNo;
 }
 
 }  // namespace meshplan::cost

@@ -2,6 +2,8 @@
 #define MESHPLAN_CORE_COST_MEMORY_H_
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/cost/lowering.h"
@@ -32,6 +34,9 @@ struct MemoryVerdict {
   double allocated = 0;
   double peak = 0;  // With the allocator's cache.
   double host = 0;  // Of one node.
+  bool host_overflows = false;
+  // What the costliest variant allocates, if only that keeps the job from kYes.
+  double costliest_allocated = 0;
   // How many bytes too many it has for kYes; not above 0 if it is that.
   double excess = 0;
   // From 0 within the margin of kYes, to 1 when memory is full.
@@ -42,10 +47,15 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const training::Job& job,
                                           const training::Pipeline& pipeline,
                                           Lowerer& lowerer);
 
-// The least that the state needs on all devices together, however it is
-// sharded.
-absl::StatusOr<double> MinStateBytes(const training::Job& job,
-                                     Lowerer& lowerer);
+// For a verdict of kNo: "1314 GiB of the host's 512 GiB".
+std::string DescribeShortfall(const training::Job& job, const MemoryVerdict& memory);
+
+// The least that the job's state takes on its fullest device. It does not depend on
+// the schedule.
+absl::StatusOr<double> StateBytes(const training::Job& job, Lowerer& lowerer);
+
+// The best verdict that a job can get if it allocates at least `bytes`.
+Fit BestFitOf(const training::Job& job, double bytes);
 
 // Whether one micro-batch's activations alone are too much, even if all layers
 // are recomputed.

@@ -12,6 +12,7 @@ namespace meshplan::cost {
 // The bytes of one block's state on one device.
 struct BlockState {
   void Add(const BlockState& other, double copies = 1);
+  double bytes() const { return weights + gradients + optimizer; }
 
   double weights = 0;
   double gradients = 0;
@@ -42,6 +43,8 @@ struct ModelState {
              const ModelParameters& parameters);
 
   std::vector<BlockState> layers;
+  BlockState all_layers;
+  double min_layer_bytes = 0;
   BlockState embedding;
   BlockState towers;
   BlockState head;

@@ -49,6 +49,8 @@ void TimeModel::Pass::Add(const Pass& other, double copies) {
   host += copies * other.host;
 }
 
+double TimeModel::Pass::seconds() const { return SideBySide(compute + communication + waits, host); }
+
 TimeModel::TimeModel(const training::Job& job, const ModelWork& work,
                      const Groups& groups, const AxisSlowdowns& slowdowns)
     : job_(job),
@@ -72,6 +74,8 @@ TimeModel::TimeModel(const training::Job& job, const ModelWork& work,
                       ? calibration_.graph_share
                       : 1),
       straggling_(1 + calibration_.straggling * std::log2(job.device_count())) {
+  Pass all;
+  Pass quickest = {.compute = 1e300, .host = 1e300};
   for (const LayerWork& layer : work.layers) {
     LayerTime& time = layers_.emplace_back();
     time.usual = time.again = Forward(layer.forward);
@@ -79,14 +83,21 @@ TimeModel::TimeModel(const training::Job& job, const ModelWork& work,
     time.usual.host += runtime_.stalls * calibration_.stall_seconds;
     if (p_.recompute == Recompute::kSelective)
       time.usual.Add(Forward(layer.selective), 1);
-    all_layers_.Add(time.usual, layer.copies);
-    if (p_.recompute == Recompute::kFull && p_.recompute_layers == 0) {
-      all_layers_.Add(time.again, layer.copies);
-    }
+    Pass sure = time.usual;
+    sure.Add(time.again, p_.recompute == Recompute::kFull && p_.recompute_layers == 0);
+    all.Add(sure, layer.copies);
+    quickest = {.compute = std::min(quickest.compute, sure.compute + sure.communication + sure.waits),
+                .host = std::min(quickest.host, sure.host)};
   }
   head_ = Forward(work.head);
   head_.Add(Backward(work.head, head_), 1);
-  all_layers_.Add(head_, 1 + job.training().mtp_layers);
+  all.Add(head_, 1 + job.training().mtp_layers);
+  // The norm of the sums is at most the sum of the stages' norms. The slowest stage
+  // takes at least the mean, and at least what the one with the most layers does.
+  const double factor = calibration_.slowdown * straggling_;
+  all_stages_ = factor * all.seconds();
+  slowest_stage_ = std::max(all_stages_ / p_.pp,
+                            factor * CeilDiv(job.layer_count(), p_.pp) * quickest.seconds());
 }
 
 double TimeModel::TpRing(const Traffic& traffic) const {
@@ -104,7 +115,7 @@ double TimeModel::Exchanges(const Work& work) const {
     const double ring =
         cp_.Ring(tokens_ * p_.cp * work.cp.bytes, (p_.cp - 1) * work.cp.count);
     seconds += std::max(calibration_.cp_exposure * ring,
-                        ring - kernels_.Attention(work));
+                        ring - tokens_ * kernels_.MinAttentionPerToken(work));
   }
   if (p_.ep > 1 && work.ep.count > 0) {
     const bool fused = training.has(Feature::kFusedDispatch);
@@ -116,7 +127,7 @@ double TimeModel::Exchanges(const Work& work) const {
                              work.ep.count);
     seconds += training.has(Feature::kEpOverlap)
                    ? std::max(calibration_.ep_exposure * exchange,
-                              exchange - kernels_.Forward(work))
+                              exchange - tokens_ * kernels_.MinPerToken(work) / 3)
                    : exchange;
   }
   return seconds;
@@ -238,9 +249,9 @@ Seconds TimeModel::Tail(const Pipeline& pipeline, int64_t stage,
   const double gradient = runtime_.summed_gradient_bytes;
   const bool sharded = runtime_.moments.sharded;
   const double owned = sharded ? Owned(job_, trained) : trained.total();
-  Seconds seconds;
+  Seconds seconds = {.overhead = host_share_ * layers * library_.layer_seconds};
   if (runtime_.moments.on_host) {
-    seconds.overhead =
+    seconds.overhead +=
         owned * (kHostOptimizerBytes / kHostBytesPerSecond +
                  (gradient + 2) / job_.cluster().accelerator->host_bandwidth);
   } else {
@@ -297,14 +308,11 @@ Seconds TimeModel::Step(const Pipeline& pipeline, double pressure) const {
   return step * calibration_.slowdown;
 }
 
-// The norm of the sums is at most the sum of the stages' norms, and the slowest
-// stage at least the mean.
+double TimeModel::MinMicroBatch() const { return slowest_stage_; }
+
+// It grows with both of its bounds, since there is a micro-batch.
 double TimeModel::MinStep(int64_t micro_batches, int64_t virtual_stages) const {
-  const double all_stages = SideBySide(
-      all_layers_.compute + all_layers_.communication + all_layers_.waits,
-      all_layers_.host);
-  return calibration_.slowdown * straggling_ * all_stages *
-         (micro_batches + (p_.pp - 1.0) / virtual_stages) / p_.pp;
+  return micro_batches * slowest_stage_ + (all_stages_ - slowest_stage_) / virtual_stages;
 }
 
 }  // namespace meshplan::cost

@@ -47,10 +47,15 @@ class TimeModel {
   // is recomputed.
   double MinStep(int64_t micro_batches, int64_t virtual_stages) const;
 
+  // The same for one micro-batch on the slowest stage.
+  double MinMicroBatch() const;
+
  private:
   // Of some passes over some ops.
   struct Pass {
     void Add(const Pass& other, double copies);
+
+    double seconds() const;
 
     double compute = 0;
     double communication = 0;
@@ -93,7 +98,9 @@ class TimeModel {
   const double straggling_;
   absl::InlinedVector<LayerTime, 4> layers_;  // By kind.
   Pass head_;
-  Pass all_layers_;  // With those that are sure to be recomputed.
+  // Lower bounds for one micro-batch, with the layers that are sure to be recomputed.
+  double all_stages_ = 0;
+  double slowest_stage_ = 0;
 };
 
 }  // namespace meshplan::cost

@@ -160,8 +160,10 @@ class WorkCounter {
         IsAdapted(*lora, block_, op)) {
       AddProduct(work_.adapters, m, lora->rank, k, experts, false);
       AddProduct(work_.adapters, m, n, lora->rank, experts, false);
-      // Its result is scaled, and added to the frozen product's.
-      work_.elementwise_bytes += 5 * Bytes(op.output);
+      // Forward, its result is scaled and added to the frozen product's.
+      // Backward, a gradient is scaled and the input's two are added. Other
+      // kernels move three times their forward's bytes, so this is a third.
+      work_.elementwise_bytes += (7 * Bytes(op.output) + 3 * Bytes(x)) / 3;
       work_.launches += 2;
     }
     // A grouped product adds no bias. Each expert's rows get theirs apart, and

@@ -97,8 +97,11 @@ std::vector<Calibration::Constant> Calibration::Constants() {
                      max, doubt});
     };
     LibraryCosts& costs = libraries[i];
-    add("launch_seconds", costs.launch_seconds, 1, kGuessed);
-    add("launch_exposure", costs.launch_exposure, 1, kGuessed);
+    // Without these bounds, a fit to runs with one micro-batch passes off other
+    // costs of a step as launches, and charges them to every micro-batch.
+    add("launch_seconds", costs.launch_seconds, 6e-5, kGuessed);
+    add("launch_exposure", costs.launch_exposure, 0.25, kGuessed);
+    add("layer_seconds", costs.layer_seconds, 1, kGuessed);
     add("collective_seconds", costs.collective_seconds, 1, kGuessed);
     add("hop_seconds", costs.hop_seconds, 1, kGuessed);
     add("elementwise_passes", costs.elementwise_passes, 100, kReasoned);

@@ -39,6 +39,9 @@ struct LibraryCosts {
   // The share of that which a busy device does not hide, since the host also
   // waits for it now and then.
   double launch_exposure = 0.1;
+  // What the host spends on each layer once a step, while the device waits: the
+  // optimizer's calls, clipping and the hooks of sharding.
+  double layer_seconds = 1e-3;
   // The fixed cost of a collective, with the wait for the slowest rank.
   double collective_seconds = 25e-6;
   // What each step of a ring across nodes adds to that.

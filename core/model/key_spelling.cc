@@ -15,6 +15,7 @@ namespace meshplan::model {
 namespace {
 
 // Each line has the names of one size, as Fold writes them.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 constexpr std::string_view kSynonyms[] = {
     "numhiddenlayers nlayers nlayer numlayers numlayer layers nhiddenlayers "
     "hiddenlayers numblocks nblocks decoderlayers numdecoderlayers depth",
@@ -33,6 +34,7 @@ constexpr std::string_view kSynonyms[] = {
     "moeroutertopk nactivatedexperts",
     "moeintermediatesize moeffnhiddensize moeinterdim expertintermediatesize",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 std::string Fold(std::string_view name) {
   std::string folded;

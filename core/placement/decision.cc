@@ -216,7 +216,7 @@ absl::StatusOr<Decision> DecidePlacement(const Job& job,
     bytes += sizeof(node) + node.name.size() + node.fabric.size() +
              node.devices.product.size();
     for (const std::string& domain : node.path) {
-      bytes += sizeof(domain) + domain.size();
+      bytes += sizeof(std::string) + domain.size();
     }
   }
   MP_RETURN_IF_ERROR(budget.Reserve(bytes, 3));

@@ -1,5 +1,7 @@
 #include "core/replan/replan.h"
 
+#include <iterator>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -50,10 +52,7 @@ absl::StatusOr<std::vector<search::Rejection>> WhyItCannotRun(const Job& job,
   MP_ASSIGN_OR_RETURN(const cost::Estimate estimate,
                       cost::EstimateJob(job, budget));
   if (estimate.memory.fit == cost::Fit::kNo) {
-    faults.Add("OUT_OF_MEMORY", "plan",
-               absl::StrFormat("it needs %.1f GiB of ",
-                               estimate.memory.allocated / (1 << 30)),
-               FormatBytes(cost::UsableBytes(job.cluster().device)));
+    faults.Add("OUT_OF_MEMORY", "plan", "it needs ", DescribeShortfall(job, estimate.memory));
   }
   std::vector<search::Rejection> rejections;
   for (const Violation& fault : faults.items()) {
@@ -267,8 +266,8 @@ Replanner::Assignment Replanner::AssignNodes(const Job& next) const {
       auto near = by_place.lower_bound(gap);
       if (near != by_place.end() && height(near) < height(chosen))
         chosen = near;
-      if (near != by_place.begin() && height(--near) < height(chosen)) {
-        chosen = near;
+      if (near != by_place.begin() && height(std::prev(near)) < height(chosen)) {
+        chosen = std::prev(near);
       }
     }
     assignment.nodes[slot] = chosen->second;

@@ -102,6 +102,7 @@ class Planner {
     bool proved = true;
     do {
       if (states <= 0) return false;
+      const Budget::Scope scope(budget_);
       ReshardTask task = SplitTask(task_, factoring);
       // A route on whole axes wins a tie.
       Price bound = {price_.cost, price_.steps + (split ? 0 : 1)};

@@ -45,16 +45,15 @@ void Leaderboard::Reject(const std::string& code, const training::Job& job,
 }
 
 void Leaderboard::RejectTooLarge(const training::Job& job,
-                                 double needed_bytes) {
+                                 const cost::MemoryVerdict& memory) {
   static const std::string kCode = "OUT_OF_MEMORY";
+  const double needed_bytes = memory.allocated;
   Reject(kCode, job, "");
   Rejection& rejection = rejections_.at(kCode);
   if (rejection.count > 1 && needed_bytes >= min_needed_bytes_) return;
   min_needed_bytes_ = needed_bytes;
   rejection.example = job;
-  rejection.message = absl::StrFormat(
-      "the nearest miss needs %.1f GiB of %s", needed_bytes / (1 << 30),
-      FormatBytes(cost::UsableBytes(job.cluster().device)));
+  rejection.message = "the nearest miss needs at least " + DescribeShortfall(job, memory);
 }
 
 Ranking Leaderboard::Finish() && {

@@ -70,7 +70,10 @@ class Search {
     MP_ASSIGN_OR_RETURN(const Job pinned, job.With(pins_.Over({})));
     if (!KeepsRules(pinned, Choices::kTraining)) return false;
     ways_ = RecomputationsOf(job, pins_);
-    MP_ASSIGN_OR_RETURN(min_state_bytes_, cost::MinStateBytes(job, lowerer_));
+    int64_t zero_stage = 3;
+    while (!job.traits().zero_stages.contains(zero_stage)) --zero_stage;
+    MP_ASSIGN_OR_RETURN(const Job unsharded, job.With({.zero_stage = zero_stage}));
+    MP_ASSIGN_OR_RETURN(min_state_bytes_, cost::StateBytes(unsharded, lowerer_));
     MP_ASSIGN_OR_RETURN(const Job alone, job.With({}));
     MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(alone));
     const cost::KernelTime kernels(alone, work->kernels);
@@ -158,10 +161,12 @@ class Search {
           .first->second;
     }
 
-    Sizes replicas;
+    // The ZeRO stages and replicas whose state may fit, each ascending.
+    std::vector<std::pair<int64_t, int64_t>> shardings = {};
     std::map<int64_t, cost::Groups> groups = {};           // By dp_replicate.
     std::map<int64_t, training::Pipeline> pipelines = {};  // By virtual stages.
     std::optional<Candidate> best = {};
+    bool listed = false;
   };
 
   // Whether anyone asks why candidates lost.
@@ -209,9 +214,9 @@ class Search {
       return absl::OkStatus();
     }
     // Even with the most micro-batches and chunks, a pipeline has a bubble.
-    const double rounds = max_batch_ / (p.dp * p.micro_batch_size) *
+    const int64_t rounds = max_batch_ / (p.dp * p.micro_batch_size) *
                           VirtualStageChoices(job, pins_).back();
-    const double min_seconds = MinSeconds(job) * (1 + (p.pp - 1) / rounds);
+    const double min_seconds = MinSeconds(job) * (1 + (p.pp - 1.0) / rounds);
     for (size_t i = 0;
          i < eps.size() && !found_ && !IsHopeless(min_seconds, {}); ++i) {
       p.ep = eps[i];
@@ -224,8 +229,7 @@ class Search {
     MP_RETURN_IF_ERROR(budget_.Spend(300));
     MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
     if (!Keeps(job, Choices::kExperts)) return absl::OkStatus();
-    MP_ASSIGN_OR_RETURN(Sizes replicas, ReplicaChoices(job, pins_, budget_));
-    Branch branch = {std::move(replicas)};
+    Branch branch;
     p = ways_.front().Over(p);
     for (const bool sequence_parallel : SequenceParallelChoices(job, pins_)) {
       p.sequence_parallel = sequence_parallel;
@@ -247,20 +251,64 @@ class Search {
     return 0;
   }
 
+  absl::Status ListShardings(const Job& base, Branch& branch) {
+    MP_ASSIGN_OR_RETURN(const Sizes replicas, ReplicaChoices(base, pins_, budget_));
+    Parallelism p = base.parallelism();
+    for (const int64_t zero_stage : ZeroStageChoices(base, pins_, space_.resumes)) {
+      for (const int64_t count : replicas) {
+        if (zero_stage == 0 && count > 1 && !pins_.dp_replicate) break;
+        p.zero_stage = zero_stage;
+        p.dp_replicate = count;
+        MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+        MP_RETURN_IF_ERROR(budget_.Spend(500));
+        if (!Keeps(job, Choices::kStateSharding) || IsDoubtful(job)) continue;
+        MP_ASSIGN_OR_RETURN(const double state, cost::StateBytes(job, lowerer_));
+        // More replicas only hold more.
+        if (cost::BestFitOf(job, state) > (explains() ? Fit::kMarginal : Fit::kYes)) {
+          if (explains()) board_.RejectTooLarge(job, {.allocated = state});
+          break;
+        }
+        branch.shardings.emplace_back(zero_stage, count);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Larger micro-batches never take longer for each token, so no schedule of these
+  // kernels spends less on a sequence than one with all of the batch in each.
+  absl::StatusOr<double> MinSecondsWithoutBubble(const Job& base, Parallelism p, Branch& branch) {
+    if (any_fit_) return 0;
+    MP_RETURN_IF_ERROR(budget_.Spend(1500));
+    p.micro_batch_size = pins_.micro_batch_size.value_or(max_batch_ / p.dp);
+    MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+    MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
+    const cost::Groups& groups = branch.GroupsOf(job);
+    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns).MinMicroBatch() /
+           (p.dp * p.micro_batch_size);
+  }
+
   absl::Status TryKernels(const Job& base, Parallelism p, Branch& branch) {
-    for (; p.micro_batch_size > 0 && !found_;
+    MP_ASSIGN_OR_RETURN(const double floor, MinSecondsWithoutBubble(base, p, branch));
+    if (IsHopeless(floor, branch.best)) return absl::OkStatus();
+    MP_ASSIGN_OR_RETURN(const Job first, base.With(p));
+    if (!std::exchange(branch.listed, true)) MP_RETURN_IF_ERROR(ListShardings(first, branch));
+    const Values<int64_t> virtual_stages = VirtualStageChoices(first, pins_);
+    for (; p.micro_batch_size > 0 && !found_ && !branch.shardings.empty();
          p.micro_batch_size = NextMicroBatchSize(p.dp, p.micro_batch_size)) {
       MP_RETURN_IF_ERROR(budget_.Spend(500));
       MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
       MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
       const cost::Groups& groups = branch.GroupsOf(job);
       const cost::TimeModel time(job, *work, groups, groups.flat_slowdowns);
-      for (const int64_t stages : VirtualStageChoices(job, pins_)) {
+      for (const int64_t stages : virtual_stages) {
         MP_RETURN_IF_ERROR(TryBatches(job, stages, time, branch));
       }
       MP_ASSIGN_OR_RETURN(const bool overflows,
                           ActivationsOverflow(job, lowerer_));
-      if (overflows) break;
+      // A larger micro-batch would only make the bubble larger.
+      const int64_t rounds = max_batch_ / (p.dp * p.micro_batch_size) * virtual_stages.back();
+      const double bubble = std::max(0.0, MinSeconds(job) * p.pp - floor) / rounds;
+      if (overflows || IsHopeless(floor + bubble, branch.best)) break;
     }
     return absl::OkStatus();
   }
@@ -317,21 +365,16 @@ class Search {
     const training::Pipeline& pipeline =
         branch.pipelines.try_emplace(p.virtual_stages, base).first->second;
     bool all_safe = true;
-    for (const int64_t zero_stage :
-         ZeroStageChoices(base, pins_, space_.resumes)) {
-      for (const int64_t replicas : branch.replicas) {
-        if (zero_stage == 0 && replicas > 1 && !pins_.dp_replicate) break;
-        if (found_ || IsHopeless(min_seconds, branch.best)) return true;
-        p.zero_stage = zero_stage;
-        p.dp_replicate = replicas;
-        MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
-        MP_RETURN_IF_ERROR(budget_.Spend(400));
-        if (!Keeps(job, Choices::kStateSharding) || IsDoubtful(job)) continue;
-        MP_ASSIGN_OR_RETURN(const Fit fit, TryCandidate(job, pipeline, branch));
-        all_safe &= fit == Fit::kYes;
-        // More replicas only hold more.
-        if (fit == Fit::kNo) break;
-      }
+    int64_t too_large = -1;  // A ZeRO stage. More replicas would only hold more.
+    for (const auto& [zero_stage, replicas] : branch.shardings) {
+      if (zero_stage == too_large) continue;
+      if (found_ || IsHopeless(min_seconds, branch.best)) return true;
+      p.zero_stage = zero_stage;
+      p.dp_replicate = replicas;
+      MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
+      MP_ASSIGN_OR_RETURN(const Fit fit, TryCandidate(job, pipeline, branch));
+      all_safe &= fit == Fit::kYes;
+      if (fit == Fit::kNo) too_large = zero_stage;
     }
     return all_safe;
   }
@@ -371,7 +414,7 @@ class Search {
         FitByRecomputing(job, ways_, pipeline, lowerer_, budget_));
     for (const auto& [way, memory] : fitted) {
       if (memory.fit == Fit::kNo || (!explains() && memory.fit != Fit::kYes)) {
-        if (explains()) board_.RejectTooLarge(way, memory.allocated);
+        if (explains()) board_.RejectTooLarge(way, memory);
         return Fit::kNo;
       }
       found_ = any_fit_;

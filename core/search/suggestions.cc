@@ -66,10 +66,10 @@ constexpr Change kChanges[] = {
      SwitchOn<Feature::kFusedLoss>},
     {"training.compiled", "compile the model", false,
      SwitchOn<Feature::kCompiled>},
-    {"training.offload_optimizer", "keep the optimizer on the host", false,
+    {"training.offload_optimizer", "keep the optimizer on the host, if that has room", false,
      SwitchOn<Feature::kOffloadOptimizer>},
     {"training.offload_weights",
-     "keep the weights and the optimizer on the host", false,
+     "keep weights and optimizer on the host, if that has room", false,
      SwitchOn<Feature::kOffloadOptimizer, Feature::kOffloadWeights>},
     {"training.bf16_gradients", "sum gradients in 16 bits", true,
      SwitchOn<Feature::kBf16Gradients>},
@@ -113,9 +113,10 @@ absl::StatusOr<std::vector<Suggestion>> SuggestChanges(const training::Job& job,
         const std::optional<int64_t> nodes,
         FewestNodes(changed, changed_pins, budget,
                     {.within_own = kWorkPerChange, .above_own = 0}));
-    if (nodes)
+    if (nodes) {
       suggestions.push_back(
           {change.field, change.words, change.alters_training, *nodes});
+    }
   }
   return suggestions;
 }

@@ -18,7 +18,8 @@ void AddProbes(std::span<const int> kinds, Pipeline::Stage& stage) {
   Pipeline::KindCounts above = stage.layers_of_kind;
   for (size_t i = 0; i < kinds.size(); ++i) {
     const int kind = kinds[i];
-    if (--above[kind] >= 2 && above[kind] < stage.layers_of_kind[kind] - 2)
+    --above[kind];
+    if (above[kind] >= 2 && above[kind] < stage.layers_of_kind[kind] - 2)
       continue;
     stage.probes.push_back({kind, i > 0 ? kinds[i - 1] : -1,
                             i + 1 < kinds.size() ? kinds[i + 1] : -1, above});

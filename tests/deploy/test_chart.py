@@ -18,7 +18,7 @@ from tests.deploy.parts import (
     run,
     template,
 )
-from tests.harness import ROOT, SERVER, wait_for
+from tests.harness import ROOT, SERVER, Server, wait_for
 
 
 def test_version_is_the_projects():
@@ -140,3 +140,26 @@ def test_manual_names_every_value():
     for name, value in yaml.safe_load((CHART / "values.yaml").read_text()).items():
         keys = [f"{name}.{key}" for key in value] if value and isinstance(value, dict) else [name]
         assert [key for key in keys if f"`{key}`" not in manual] == []
+
+
+def test_the_server_answers_with_the_charts_calibration_and_devices(tmp_path):
+    texts = {kind: (ROOT / f"tests/e2e/data/{kind}-v1.json").read_text() for kind in ("calibration", "accelerator")}
+    objects = render(calibration=texts["calibration"], accelerators={"h20": texts["accelerator"]})
+    pod = pod_of(objects)
+    assert pod["volumes"][1]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    mount = pod["containers"][0]["volumeMounts"][1]["mountPath"]
+    for name, text in objects["ConfigMap"]["data"].items():
+        (tmp_path / name).write_text(text)
+    flags = [word.replace(f"={mount}/", f"={tmp_path}/") for word in pod["containers"][0]["args"] if f"={mount}/" in word]
+    request = json.loads((ROOT / "examples/requests/EstimateJob.json").read_text())
+    request["cluster"]["accelerator"] = "h20-96gb"
+    with Server(*flags) as server:
+        estimate = server.call("EstimateJob", request)["response"]
+        assert estimate["calibration"] == server.events("serving")[0]["calibration"]
+    assert len(flags) == 2
+
+    def annotations(objects):
+        return objects["Deployment"]["spec"]["template"]["metadata"].get("annotations")
+
+    assert annotations(objects) != annotations(render(calibration=texts["calibration"]))
+    assert annotations(render()) is None and "ConfigMap" not in render()

@@ -43,6 +43,7 @@ class TightBudget : private Budget::Supervisor {
     return granted_ < 32 << 20 ? absl::OkStatus()
                                : absl::ResourceExhaustedError("memory");
   }
+  void Release(int64_t bytes) override { granted_ -= bytes; }
 
   int64_t granted_ = 0;
   Budget budget_;

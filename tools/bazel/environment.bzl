@@ -15,7 +15,6 @@ _LIBRARIES = {
         "absl_time",
     ], []),
     "grpc": (["grpc++"], []),
-    "grpc_reflection": ([], ["-Wl,--push-state,--no-as-needed,-lgrpc++_reflection,--pop-state"]),
     "gtest": (["gmock", "gtest_main"], []),
     "highway": (["libhwy"], []),
     "json": ([], []),
@@ -48,7 +47,7 @@ def _environment(ctx):
     # CLI11 ships as headers; compiling its bodies once halves each user's time.
     parts = sorted([part.basename for part in ctx.path(prefix + "/include/CLI/impl").readdir()])
     ctx.file("cli11.cc", "".join(["#include <CLI/impl/%s>\n" % part for part in parts]))
-    lines.append("cc_library(name = 'cli11', srcs = ['cli11.cc'], copts = ['-O0', '-U_FORTIFY_SOURCE'], defines = ['CLI11_COMPILE'], visibility = ['//visibility:public'])")
+    lines.append("cc_library(name = 'cli11', srcs = ['cli11.cc'], copts = ['-O1'], defines = ['CLI11_COMPILE'], visibility = ['//visibility:public'])")
     for program in _PROGRAMS:
         ctx.symlink(prefix + "/bin/" + program, program)
     ctx.file("BUILD.bazel", "\n".join(lines))

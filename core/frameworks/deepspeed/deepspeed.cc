@@ -69,6 +69,8 @@ void CheckStateSharding(const Job& job, Violations& violations) {
   };
   needs(training.has(Feature::kOffloadOptimizer), "offload_optimizer", 1);
   needs(training.has(Feature::kOffloadWeights), "offload_weights", 3);
+  // Only ZeRO's optimizers orthogonalise; without them it is plain SGD.
+  needs(training.optimizer == OptimizerKind::kMuon, "Muon", 1);
   needs(training.has(Feature::kBf16Weights), "bf16_weights", 1);
   if (zero == 3 && training.lora && training.lora->base_bits == 8) {
     AddUnsupported(job, violations, "training.lora.base_bits",
@@ -101,6 +103,8 @@ std::string ConfigOf(const Job& job) {
     config["tensor_parallel"]["autotp_size"] = job.parallelism().tp;
   if (training.optimizer == OptimizerKind::kMuon) {
     config["optimizer"] = {{"type", "Muon"}, {"params", {{"lr", "auto"}}}};
+    // Stage 3 refuses the two together.
+    if (job.parallelism().zero_stage == 3) config["zero_optimization"]["reduce_scatter"] = false;
   }
   return config.dump();
 }

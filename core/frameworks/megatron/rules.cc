@@ -46,10 +46,14 @@ void CheckTraining(const Job& job, Violations& violations) {
                    "offloads at most ", job.layer_count() - 1,
                    " of these layers");
   }
-  if (training.mtp_layers > 0 &&
-      job.model().architecture().embedding.parameters.size() > 1) {
+  const DecoderShape shape(job.model());
+  const bool yarn = shape.rotary != nullptr && shape.rotary->type == "yarn" && !shape.latent_attention;
+  if (training.mtp_layers > 0 && (yarn || job.model().architecture().embedding.parameters.size() > 1)) {
     AddUnsupported(job, violations, "training.mtp_layers",
-                   "has no multi-token prediction with learned positions");
+                   "has no multi-token prediction with learned positions, or with YaRN outside latent attention");
+  }
+  if (training.has(Feature::kCudaGraphs) && training.offloaded_layers > 0 && job.has_experts()) {
+    AddUnsupported(job, violations, "training.cuda_graphs", "cannot capture offloaded layers that route tokens");
   }
   if (training.mtp_layers > 1 && training.has(Feature::kEpOverlap)) {
     AddUnsupported(job, violations, "training.mtp_layers",
@@ -118,6 +122,18 @@ void CheckSchedule(const Job& job, Violations& violations) {
   }
 }
 
+// Only a graph of the whole step can recompute whole layers, and none can hold routing
+// that drops no token. A graph of one layer cannot repeat its dropout.
+bool CanCaptureRecomputation(const Job& job) {
+  if (job.parallelism().recompute == Recompute::kFull) return !job.has_experts();
+  const EnumSet<Module> modules = job.recomputed_modules();
+  return std::ranges::none_of(job.model().layers()[0].ops, [&](const model::Op& op) {
+    return op.As<model::Attention>()
+               ? op.As<model::Attention>()->dropout > 0 && modules.contains(Module::kCoreAttention)
+               : op.Computes(model::Elementwise::Function::kDropout) && modules.contains(Module::kMlp);
+  });
+}
+
 void CheckRecomputation(const Job& job, Violations& violations) {
   const Parallelism& p = job.parallelism();
   if (p.recompute == Recompute::kNone) return;
@@ -138,6 +154,10 @@ void CheckRecomputation(const Job& job, Violations& violations) {
                    "takes moe_act only with experts, and mla_up_proj only with "
                    "latent attention");
   }
+  if (job.training().has(Feature::kCudaGraphs) && !CanCaptureRecomputation(job)) {
+    AddUnsupported(job, violations, "parallelism.recompute",
+                   "cannot capture this recomputation of experts or of dropout in CUDA graphs");
+  }
   // Its flag counts the layers of one chunk.
   training::RequireDivides("UNSUPPORTED", "parallelism.recompute_layers",
                            "virtual_stages", p.virtual_stages,
@@ -148,16 +168,16 @@ void CheckRecomputation(const Job& job, Violations& violations) {
 void CheckStateSharding(const Job& job, Violations& violations) {
   const training::Training& training = job.training();
   const int64_t zero = job.parallelism().zero_stage;
-  const char* fault =
-      zero > 1 && training.optimizer == training::OptimizerKind::kMuon
-          ? "has no Muon under Megatron-FSDP"
-      : zero == 0 && training.has(Feature::kBf16Moments)
-          ? "needs ZeRO for bf16_moments"
-      : zero != 1 && training.has(Feature::kOffloadOptimizer)
-          ? "needs ZeRO 1 for offload_optimizer"
-          : nullptr;
-  if (fault != nullptr)
-    AddUnsupported(job, violations, "parallelism.zero_stage", fault);
+  const auto refuse_if = [&](bool applies, const char* does) {
+    if (applies) AddUnsupported(job, violations, "parallelism.zero_stage", does);
+  };
+  refuse_if(training.optimizer == training::OptimizerKind::kMuon &&
+                (zero > 1 || job.parallelism().dp_replicate > 1),
+            "has no Muon under Megatron-FSDP, or with dp_replicate");
+  refuse_if(zero == 0 && training.has(Feature::kBf16Moments), "needs ZeRO for bf16_moments");
+  refuse_if(zero != 1 && training.has(Feature::kOffloadOptimizer), "needs ZeRO 1 for offload_optimizer");
+  refuse_if(zero > 1 && OverlapsExperts(job) && training.has(Feature::kCudaGraphs),
+            "has no ep_overlap with CUDA graphs under Megatron-FSDP");
 }
 
 }  // namespace

@@ -18,6 +18,8 @@ struct Implementation {
   std::string_view name;
   bool pipelines;
   bool context_parallel;
+  bool compiles = true;
+  bool deepep = false;
 };
 
 // Null if torchtitan has none for this model type.

@@ -33,12 +33,13 @@ void AddTraining(const training::Job& job, Arguments out) {
   const bool compiled = training.has(Feature::kCompiled);
   out.AddIf(compiled || training.has(Feature::kFusedLoss), "--compile.enable",
             "--compile.components", compiled ? "model,loss" : "loss");
+  out.AddIf(!compiled && !training.has(Feature::kFusedLoss), "--compile.no-enable");
   out.AddIf(training.has(Feature::kBf16Weights), "--training.dtype",
             "bfloat16");
   out.AddIf(training.has(Feature::kOffloadOptimizer),
             "--training.enable_cpu_offload");
-  out.AddIf(training.has(Feature::kTpOverlap) && job.parallelism().tp > 1,
-            "--parallelism.enable_async_tensor_parallel");
+  out.AddIf(job.parallelism().tp > 1, training.has(Feature::kTpOverlap) ? "--parallelism.enable_async_tensor_parallel"
+                                                                        : "--parallelism.no_enable_async_tensor_parallel");
   out.AddIf(training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1,
             "--parallelism.expert_parallel_comm_backend", "deepep");
   if (training.precision == Precision::kBf16) return;

@@ -65,6 +65,13 @@ void CheckTraining(const Job& job, Violations& violations) {
     AddUnsupported(job, violations, "training.tp_overlap",
                    "overlaps tp only in a compiled model");
   }
+  const Implementation* code = FindImplementation(job.model().model_type());
+  if (code != nullptr && training.has(Feature::kCompiled) && !code->compiles) {
+    AddUnsupported(job, violations, "training.compiled", "does not compile ", code->name);
+  }
+  if (code != nullptr && training.has(Feature::kFusedDispatch) && job.has_experts() && !code->deepep) {
+    AddUnsupported(job, violations, "training.fused_dispatch", "has no DeepEP for ", code->name);
+  }
   if (training.has(Feature::kOffloadOptimizer) &&
       !training.has(Feature::kOffloadWeights)) {
     AddUnsupported(
@@ -78,6 +85,8 @@ void CheckExperts(const Job& job, Violations& violations) {
   if (p.etp != 1 && p.etp != p.tp) {
     AddUnsupported(job, violations, "parallelism.etp",
                    "takes an etp of 1 or of tp");
+  } else if (p.etp > 1 && p.ep > 1 && job.training().has(Feature::kFusedDispatch)) {
+    AddUnsupported(job, violations, "parallelism.etp", "has no DeepEP with etp");
   }
 }
 
@@ -97,7 +106,14 @@ void CheckDegrees(const Job& job, Violations& violations) {
   RequireDivides("SEQUENCE_NOT_DIVISIBLE", "training.sequence_length",
                  "2 x cp x tp", 2 * p.cp * p.tp, "the sequence length",
                  job.training().sequence_length, violations);
+  const Precision precision = job.training().precision;
+  if (precision == Precision::kMxfp8 && p.tp > 1 && job.training().has(Feature::kCompiled)) {
+    AddUnsupported(job, violations, "parallelism.tp", "has no tp for a compiled model in MXFP8");
+  }
   if (p.pp * p.cp == 1) return;
+  if (precision == Precision::kFp8 && job.has_experts()) {
+    AddUnsupported(job, violations, "training.precision", "has no pp or cp for experts in fp8");
+  }
   const Implementation* code = FindImplementation(job.model().model_type());
   if (p.pp > 1 && job.model().architecture().tied) {
     AddUnsupported(job, violations, "parallelism.pp",
@@ -187,6 +203,9 @@ class Torchtitan final : public training::Framework {
         !flavor.ok() && training::ShipsFamily(job)) {
       caveats.Add("NO_MODEL_ARGUMENTS", "model",
                   "no model arguments: ", flavor.status().message());
+    } else if (flavor.ok() && (*flavor)->name == "405B" && job.training().precision == Precision::kBf16) {
+      caveats.Add("RECIPE", "training.precision",
+                  "the recipe for 405B names a float8 converter, which no flag takes away; remove it there");
     }
   }
 

@@ -146,16 +146,15 @@ training::Launch TrainerLaunch(const Job& job, bool loads_16_bits,
           mixed_precision && !fp16 ? "true" : "false");
   out.AddIf(mixed_precision && fp16, "--fp16", "true");
   AddRecomputation(job, out);
-  // Liger has both the loss and the elementwise kernels.
-  const char* fuses = training.has(Feature::kCompiled) ? "true" : "false";
-  out.AddIf(
-      training.has(Feature::kFusedLoss), "--use_liger_kernel", "true",
-      "--liger_kernel_config",
-      absl::StrCat(R"({"fused_linear_cross_entropy":true,"rms_norm":)", fuses,
-                   R"(,"swiglu":)", fuses, R"(,"rope":)", fuses, "}"));
-  out.AddIf(
-      training.has(Feature::kCompiled) && !training.has(Feature::kFusedLoss),
-      "--torch_compile", "true");
+  // Liger has both the loss and the elementwise kernels. TRL has a chunked loss of its
+  // own, which is its default.
+  const bool fused_loss = training.has(Feature::kFusedLoss);
+  if (fused_loss && training.has(Feature::kCompiled)) {
+    out.Add("--use_liger_kernel", "true");
+  } else {
+    out.Add("--loss_type", fused_loss ? "chunked_nll" : "nll");
+    out.AddIf(training.has(Feature::kCompiled), "--torch_compile", "true");
+  }
 
   Arguments model(launch.model_arguments);
   model.Add("--dtype", !loads_16_bits ? "float32"

@@ -218,7 +218,7 @@ class Transformers final : public training::Framework {
     if (!UsesFsdp(job)) return launch;
     Arguments out(launch.arguments);
     out.Add(
-        "--fsdp", "true", "--fsdp_config",
+        "--fsdp", "--fsdp_config",
         absl::StrCat(
             R"({"version":2,"reshard_after_forward":)",
             p.zero_stage == 3 ? "true" : "false", R"(,"cpu_offload":)",

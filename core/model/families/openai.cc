@@ -95,7 +95,7 @@ Architecture GptOss(ConfigReader& config) {
   const int64_t window = ReadWindow(config, 128);
   const PerLayer slides = decoder.Slides(decoder.AllButEvery(2));
   // transformers takes neither the activation nor its limit from the config.
-  const RoutedMlp experts = {
+  RoutedMlp experts = {
       .dispatch = ReadBalancedDispatch(
           config, {"num_experts", "num_local_experts"}, 128, 4),
       .width = config.Size("intermediate_size", 2880),
@@ -104,6 +104,11 @@ Architecture GptOss(ConfigReader& config) {
       .router = {.bias = true, .module = false},
       .experts = {.bias = true, .transposed = true, .module = false},
       .router_name = "router"};
+  // Released configs carry a weight of 0.9, which would swamp the loss. It is
+  // idle there, since they ask for no router logits.
+  if (!config.Switch("output_router_logits", false)) {
+    experts.dispatch.balancing_loss = kUsualBalancingLoss;
+  }
   // Released configs say it twice, and transformers reads only the other key.
   const int64_t per_token = experts.dispatch.per_token;
   if (!config.Has("num_experts_per_tok") &&

@@ -17,6 +17,7 @@ Dispatch ReadDispatch(
     ConfigReader& config, const ConfigReader::Key& count_key,
     int64_t count_if_absent, int64_t per_token_if_absent,
     const ConfigReader::Key& per_token_key = "num_experts_per_tok");
+inline constexpr double kUsualBalancingLoss = 1e-3;
 // The same with `router_aux_loss_coef`.
 Dispatch ReadBalancedDispatch(
     ConfigReader& config, const ConfigReader::Key& count_key,

@@ -40,6 +40,11 @@ compute: true
 # The server's --max-* flags, such as {max-queue: 512, max-request-bytes: 16Mi}.
 limits: {}
 
+# The text (--set-file) of a file from `meshplan calibrate`. Default: the built-in one.
+calibration: ""
+# Profiles of further devices, as text by any name: --set-file accelerators.h20=h20.json
+accelerators: {}
+
 # The grace period is their sum and 5 seconds.
 drain:
   # Serve this long after SIGTERM, while callers learn that the Pod is going.

@@ -1,6 +1,7 @@
 {{- include "meshplan.check" . -}}
 {{- $tls := ne .Values.tls.mode "none" -}}
 {{- $host := ternary "[::]" "0.0.0.0" .Values.ipv6 -}}
+{{- $catalog := or .Values.calibration .Values.accelerators -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,7 +19,9 @@ spec:
     metadata:
       labels:
         {{- merge (include "meshplan.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* The server reads its catalog only at the start, so a change has to replace the Pods. */}}
+      {{- $checksum := dict "checksum/catalog" (list .Values.calibration .Values.accelerators | toJson | sha256sum) }}
+      {{- with merge (dict) (empty $catalog | ternary (dict) $checksum) (.Values.podAnnotations | default dict) }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
@@ -56,6 +59,12 @@ spec:
             {{- if not .Values.compute }}
             - "--no-compute"
             {{- end }}
+            {{- if .Values.calibration }}
+            - "--calibration=/catalog/calibration.json"
+            {{- end }}
+            {{- range $name, $_ := .Values.accelerators }}
+            - "--accelerator-file=/catalog/accelerator-{{ $name }}.json"
+            {{- end }}
             {{- range $flag, $value := .Values.limits }}
             - {{ printf "--%s=%s" $flag (include "meshplan.text" $value) | quote }}
             {{- end }}
@@ -90,15 +99,27 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if $tls }}
-          # A subPath mount would never see a rotated Secret.
+      {{- if or $tls $catalog }}
           volumeMounts:
+            {{- if $tls }}
+            # A subPath mount would never see a rotated Secret.
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if $catalog }}
+            - {name: catalog, mountPath: /catalog, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $tls }}
         - name: tls
           secret:
             secretName: {{ .Values.tls.secretName | default (include "meshplan.name" .) | quote }}
             defaultMode: 288 # 0440
+        {{- end }}
+        {{- if $catalog }}
+        - name: catalog
+          configMap:
+            name: {{ include "meshplan.name" . | quote }}
+        {{- end }}
       {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
