@@ -1,11 +1,17 @@
 // Times the core on the buffers on standard input, for buffers.py.
 // Arguments: GROUP_SIZE. Each line has a size, a cost and a previous rank.
 
+#include <cstdint>
 #include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
+#include "core/base/budget.h"
 #include "core/buffers/distribute.h"
+#include "core/buffers/problem.h"
 
 int main(int argc, char** argv) {
   CHECK_EQ(argc, 2);
@@ -21,16 +27,19 @@ int main(int argc, char** argv) {
   const int64_t ranks = std::stoll(argv[1]);
   using meshplan::buffers::Strategy;
   for (const auto& [description, strategy] :
-       {std::pair<meshplan::buffers::BuffersDescription, meshplan::buffers::Strategy>{
+       {std::pair<meshplan::buffers::BuffersDescription,
+                  meshplan::buffers::Strategy>{
             {sizes, ranks}, meshplan::buffers::Strategy::kShampoo},
         {{sizes, ranks, 64, costs}, meshplan::buffers::Strategy::kBalanced},
-        {{sizes, ranks, 64, {}, previous}, meshplan::buffers::Strategy::kBalanced}}) {
+        {{sizes, ranks, 64, {}, previous},
+         meshplan::buffers::Strategy::kBalanced}}) {
     std::vector<double> times(5);
     for (double& time : times) {
       time = meshplan::Milliseconds([&] {
         meshplan::Budget budget;
         CHECK_OK(meshplan::buffers::Distribute(
-            meshplan::buffers::BufferProblem::Create(description, budget).value(),
+            meshplan::buffers::BufferProblem::Create(description, budget)
+                .value(),
             strategy, budget));
       });
     }

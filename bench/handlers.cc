@@ -2,13 +2,20 @@
 // each line of standard input. Prints a JSON line with the median time and the
 // response.
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
 #include "client/in_process.h"
 #include "formats/json.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "proto/api.h"
 
 int main(int argc, char** argv) {

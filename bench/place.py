@@ -21,7 +21,7 @@ def request(model: str, layout: dict[str, int], nodes: list[int]) -> dict[str, A
     plan = {
         "format_version": 1,
         "model": {"config_json": (ROOT / f"examples/models/{model}.json").read_text()},
-        "cluster": {"accelerator": "h100-80gb", "node_count": NODES},
+        "cluster": {"accelerator": "h200-141gb", "node_count": NODES},
         "training": {"sequence_length": 8192, "global_batch_size": max(2048, 8 * layout["dp"])},
         "parallelism": {**layout, "zero_stage": 1, "sequence_parallel": True},
     }

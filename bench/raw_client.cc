@@ -1,8 +1,16 @@
 #include "bench/raw_client.h"
 
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
 #include "absl/log/check.h"
 #include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "formats/json.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "proto/api.h"

@@ -2,10 +2,13 @@
 // ADDRESS
 
 #include <atomic>
+#include <cstdint>
+#include <functional>
 #include <latch>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "bench/raw_client.h"
 #include "bench/timing.h"
 

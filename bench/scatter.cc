@@ -3,12 +3,17 @@
 
 #include "core/scatter/scatter.h"
 
+#include <cstdint>
 #include <cstring>
 #include <iostream>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/log/check.h"
 #include "bench/timing.h"
+#include "core/base/budget.h"
+#include "core/scatter/problem.h"
 #include "formats/files.h"
 #include "formats/lists.h"
 #include "formats/npy.h"

@@ -2,16 +2,22 @@
 // Arguments: ADDRESS of a meshplan server, and ADDRESS of an echo server.
 // With the one argument "echo" it is that server, and prints its port.
 
+#include <cstddef>
+#include <cstdint>
 #include <iostream>
 #include <random>
-#include <thread>
+#include <string_view>
+#include <vector>
 
 #include "absl/log/check.h"
+#include "absl/status/status.h"
 #include "absl/strings/str_format.h"
 #include "bench/timing.h"
+#include "client/client.h"
 #include "client/remote.h"
 #include "grpcpp/grpcpp.h"
 #include "meshplan/v1/compute_service.grpc.pb.h"
+#include "meshplan/v1/compute_service.pb.h"
 
 namespace meshplan {
 namespace {

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ratio>
+#include <utility>
 #include <vector>
 
 namespace meshplan {

@@ -1,11 +1,21 @@
 #include "client/client.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <memory>
+#include <string_view>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/strings/cord.h"
 #include "core/base/arithmetic.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/tensor/dtype.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/field_mask.pb.h"
+#include "google/protobuf/message_lite.h"
 #include "google/protobuf/util/field_mask_util.h"
 #include "meshplan/v1/compute_service.pb.h"
 #include "proto/api.h"

@@ -1,7 +1,19 @@
 #include "client/in_process.h"
 
+#include <memory>
+#include <string_view>
 #include <thread>
+#include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "client/client.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/hardware/catalog.h"
+#include "google/protobuf/descriptor.h"
+#include "meshplan/v1/compute_service.pb.h"
 #include "service/methods.h"
 #include "service/scatter.h"
 

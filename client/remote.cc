@@ -1,15 +1,28 @@
 #include "client/remote.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <future>
+#include <memory>
+#include <optional>
 #include <random>
+#include <string_view>
 #include <thread>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/clock.h"
+#include "absl/time/time.h"
+#include "client/client.h"
 #include "core/base/text.h"
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/security/credentials.h"
 #include "meshplan/v1/compute_service.grpc.pb.h"
+#include "meshplan/v1/compute_service.pb.h"
 #include "proto/api.h"
 
 namespace meshplan {

@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_FORMATS_HOSTLIST_H_
 #define MESHPLAN_FORMATS_HOSTLIST_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

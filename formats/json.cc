@@ -1,8 +1,11 @@
 #include "formats/json.h"
 
 #include <algorithm>
+#include <string>
+#include <string_view>
 
 #include "absl/log/check.h"
+#include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "core/base/json.h"
 #include "core/base/text.h"

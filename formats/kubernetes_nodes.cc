@@ -1,10 +1,19 @@
 #include "formats/kubernetes_nodes.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/json.h"
@@ -12,6 +21,7 @@
 #include "core/base/text.h"
 #include "core/base/violations.h"
 #include "formats/node_labels.h"
+#include "meshplan/v1/placement.pb.h"
 
 namespace meshplan {
 namespace {

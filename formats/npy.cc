@@ -1,17 +1,24 @@
 #include "formats/npy.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <iterator>
-#include <utility>
+#include <memory>
+#include <string>
+#include <string_view>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

@@ -1,15 +1,21 @@
 #include "formats/safetensors.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <map>
 #include <set>
+#include <string>
+#include <string_view>
+#include <utility>
 
+#include "absl/status/statusor.h"
 #include "core/base/json.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/files.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan {
 namespace {

@@ -1,10 +1,15 @@
 #include "formats/slurm_topology.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <map>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -13,6 +18,7 @@
 #include "core/base/text.h"
 #include "formats/slurm_records.h"
 #include "formats/slurm_yaml.h"
+#include "meshplan/v1/placement.pb.h"
 
 namespace meshplan {
 namespace {

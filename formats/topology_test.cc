@@ -1,9 +1,19 @@
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/testing/testing.h"
 #include "formats/hostlist.h"
 #include "formats/kubernetes_nodes.h"
 #include "formats/slurm_nodes.h"
 #include "formats/slurm_topology.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "meshplan/v1/placement.pb.h"
 
 namespace meshplan {
 namespace {

@@ -1,9 +1,12 @@
 #include "proto/api.h"
 
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
+#include "google/protobuf/descriptor.h"
 
 namespace meshplan {
 

@@ -1,7 +1,13 @@
 #include "server/address.h"
 
 #include <arpa/inet.h>
+#include <netinet/in.h>
 
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/base/text.h"

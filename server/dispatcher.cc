@@ -2,11 +2,23 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cstdint>
+#include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 #include "server/log.h"
+#include "server/metrics.h"
+#include "server/options.h"
 #include "server/wire_check.h"
 
 namespace meshplan {

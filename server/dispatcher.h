@@ -3,10 +3,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "core/base/budget.h"
+#include "google/protobuf/arena.h"
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "server/admission/memory_pool.h"

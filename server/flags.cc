@@ -3,11 +3,21 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/status/status.h"
+#include "core/base/limits.h"
+#include "core/hardware/catalog.h"
 #include "formats/catalog_files.h"
 #include "proto/version.h"
 #include "server/admission/cgroup.h"
+#include "server/options.h"
 
 namespace meshplan {
 namespace {

@@ -1,16 +1,22 @@
 #include "server/log.h"
 
+#include <cstdint>
 #include <cstdio>
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
+#include "absl/base/log_severity.h"
 #include "absl/base/no_destructor.h"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "absl/log/log_entry.h"
+#include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "core/base/text.h"
 #include "nlohmann/json.hpp"
 

@@ -1,10 +1,14 @@
 #include <malloc.h>
+#include <signal.h>
 
 #include <csignal>
+#include <ctime>
+#include <variant>
 
 #include "absl/time/time.h"
 #include "server/flags.h"
 #include "server/log.h"
+#include "server/options.h"
 #include "server/server.h"
 
 int main(int argc, char** argv) {

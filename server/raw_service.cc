@@ -1,10 +1,14 @@
 #include "server/raw_service.h"
 
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/impl/rpc_service_method.h"
 #include "grpcpp/impl/server_callback_handlers.h"
 #include "proto/api.h"
+#include "server/dispatcher.h"
+#include "server/metrics.h"
 #include "server/stream_call.h"
 #include "server/unary_call.h"
+#include "service/methods.h"
 
 namespace meshplan {
 

@@ -4,8 +4,10 @@
 #include <deque>
 #include <string>
 
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/impl/service_type.h"
 #include "server/dispatcher.h"
+#include "server/metrics.h"
 
 namespace meshplan {
 

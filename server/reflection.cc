@@ -1,6 +1,10 @@
 #include "server/reflection.h"
 
+#include <atomic>
+#include <cstddef>
 #include <memory>
+#include <set>
+#include <string>
 #include <string_view>
 
 #include "absl/container/flat_hash_set.h"

@@ -1,11 +1,22 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdint>
 #include <map>
+#include <memory>
+#include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/impl/server_builder_option.h"
@@ -17,6 +28,7 @@
 #include "server/address.h"
 #include "server/admission/process.h"
 #include "server/log.h"
+#include "server/options.h"
 #include "server/raw_service.h"
 #include "server/reflection.h"
 #include "server/tls.h"

@@ -1,9 +1,23 @@
 #include "server/stream_call.h"
 
+#include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
+#include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/impl/proto_utils.h"
+#include "meshplan/v1/compute_service.pb.h"
+#include "server/admission/memory_pool.h"
+#include "server/admission/work_queue.h"
+#include "server/dispatcher.h"
+#include "server/metrics.h"
 #include "service/methods.h"
 #include "service/scatter.h"
 

@@ -1,8 +1,10 @@
 #ifndef MESHPLAN_SERVER_STREAM_CALL_H_
 #define MESHPLAN_SERVER_STREAM_CALL_H_
 
+#include "google/protobuf/descriptor.h"
 #include "grpcpp/support/server_callback.h"
 #include "server/dispatcher.h"
+#include "server/metrics.h"
 
 namespace meshplan {
 

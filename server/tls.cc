@@ -3,14 +3,23 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <time.h>
 
+#include <cstdint>
 #include <ctime>
 #include <fstream>
+#include <memory>
+#include <mutex>
 #include <sstream>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "server/options.h"
 
 namespace meshplan {
 namespace {

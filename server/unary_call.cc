@@ -1,9 +1,19 @@
 #include "server/unary_call.h"
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 
+#include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
 #include "google/protobuf/arena.h"
 #include "grpcpp/support/slice.h"
+#include "server/admission/memory_pool.h"
+#include "server/admission/work_queue.h"
+#include "server/dispatcher.h"
+#include "server/metrics.h"
+#include "service/methods.h"
 
 namespace meshplan {
 namespace {

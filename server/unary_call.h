@@ -3,6 +3,7 @@
 
 #include "grpcpp/support/server_callback.h"
 #include "server/dispatcher.h"
+#include "server/metrics.h"
 #include "service/methods.h"
 
 namespace meshplan {

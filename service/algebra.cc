@@ -1,12 +1,27 @@
 #include "service/algebra.h"
 
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
 #include "core/algebra/compare.h"
 #include "core/algebra/enumerate.h"
 #include "core/algebra/model_layout.h"
 #include "core/algebra/reshape.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
 #include "core/tensor/dim_names.h"
+#include "meshplan/v1/algebra.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
+#include "service/pager.h"
 
 namespace meshplan::handlers {
 namespace {

@@ -1,11 +1,26 @@
 #include "service/buffers.h"
 
+#include <cstdint>
 #include <optional>
+#include <span>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/buffers/blocks.h"
 #include "core/buffers/cost_model.h"
 #include "core/buffers/distribute.h"
+#include "core/buffers/problem.h"
+#include "core/tensor/dtype.h"
+#include "meshplan/v1/buffers.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
+#include "service/pager.h"
 
 namespace meshplan::handlers {
 namespace {

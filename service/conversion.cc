@@ -1,8 +1,28 @@
 #include "service/conversion.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/description.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/types.pb.h"
+#include "service/pager.h"
 
 namespace meshplan {
 namespace {

@@ -1,19 +1,27 @@
 #ifndef MESHPLAN_SERVICE_CONVERSION_H_
 #define MESHPLAN_SERVICE_CONVERSION_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
 #include "core/layout/description.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/types.pb.h"
-#include "service/pager.h"
 
 namespace meshplan {
 

@@ -2,25 +2,34 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "core/base/budget.h"
+#include "core/base/enum_set.h"
 #include "core/base/limits.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/base/violations.h"
 #include "core/frameworks/frameworks.h"
 #include "core/hardware/accelerator.h"
+#include "core/hardware/catalog.h"
 #include "core/hardware/cluster.h"
 #include "core/model/dim.h"
 #include "core/model/model.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
+#include "core/training/precision.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
 #include "meshplan/v1/jobs.pb.h"
 #include "service/conversion.h"
 

@@ -1,11 +1,32 @@
 #include "service/job_writing.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <iterator>
+#include <string_view>
 
+#include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/base/violations.h"
+#include "core/cost/estimate.h"
+#include "core/cost/memory.h"
+#include "core/cost/step_time.h"
 #include "core/frameworks/frameworks.h"
+#include "core/hardware/accelerator.h"
+#include "core/hardware/cluster.h"
+#include "core/mesh/mesh.h"
+#include "core/search/leaderboard.h"
+#include "core/training/framework.h"
+#include "core/training/job.h"
 #include "core/training/meshes.h"
+#include "core/training/parallelism.h"
+#include "core/training/training.h"
+#include "meshplan/v1/jobs.pb.h"
 #include "service/conversion.h"
 #include "service/job_reading.h"
+#include "service/pager.h"
 
 namespace meshplan {
 namespace {

@@ -1,9 +1,15 @@
 #ifndef MESHPLAN_SERVICE_JOB_WRITING_H_
 #define MESHPLAN_SERVICE_JOB_WRITING_H_
 
+#include <cstdint>
+
 #include "absl/status/status.h"
+#include "core/base/budget.h"
 #include "core/cost/estimate.h"
-#include "core/search/search.h"
+#include "core/search/leaderboard.h"
+#include "core/training/framework.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
 #include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan {

@@ -1,8 +1,23 @@
 #include "service/jobs.h"
 
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/base/status_macros.h"
+#include "core/base/violations.h"
+#include "core/cost/estimate.h"
+#include "core/model/model.h"
 #include "core/model/tensor_description.h"
+#include "core/search/leaderboard.h"
+#include "core/search/search.h"
 #include "core/search/suggestions.h"
+#include "core/training/job.h"
 #include "core/training/rules.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
 #include "service/job_reading.h"
 #include "service/job_writing.h"

@@ -1,15 +1,35 @@
 #include "service/layouts.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/algebra/translate.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
 #include "core/base/ordering.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/description.h"
+#include "core/layout/layout.h"
 #include "core/layout/placements.h"
 #include "core/layout/shard_list.h"
 #include "core/layout/spec.h"
 #include "core/mesh/grouping.h"
+#include "core/mesh/mesh.h"
+#include "meshplan/v1/layouts.pb.h"
+#include "meshplan/v1/types.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
+#include "service/pager.h"
 
 namespace meshplan::handlers {
 namespace {

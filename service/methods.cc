@@ -1,16 +1,30 @@
 #include "service/methods.h"
 
+#include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <new>
+#include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/hardware/catalog.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "proto/api.h"
 #include "service/algebra.h"
 #include "service/buffers.h"
+#include "service/call.h"
 #include "service/jobs.h"
 #include "service/layouts.h"
+#include "service/pager.h"
 #include "service/place.h"
 #include "service/replan.h"
 #include "service/reshard.h"

@@ -4,7 +4,11 @@
 #include <functional>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/hardware/catalog.h"
+#include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
 #include "service/call.h"
 

@@ -1,9 +1,19 @@
 #include "service/pager.h"
 
+#include <cstdint>
+#include <string>
+#include <string_view>
+
 #include "absl/crc/crc32c.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/base/budget.h"
 #include "core/base/text.h"
+#include "core/hardware/catalog.h"
+#include "google/protobuf/message.h"
 
 namespace meshplan {
 namespace {

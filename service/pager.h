@@ -1,12 +1,15 @@
 #ifndef MESHPLAN_SERVICE_PAGER_H_
 #define MESHPLAN_SERVICE_PAGER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/hardware/catalog.h"

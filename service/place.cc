@@ -1,8 +1,23 @@
 #include "service/place.h"
 
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/cost/estimate.h"
+#include "core/cost/network.h"
+#include "core/hardware/topology.h"
 #include "core/placement/constraints.h"
 #include "core/placement/decision.h"
+#include "core/placement/scorer.h"
+#include "core/training/job.h"
 #include "core/training/rules.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/placement.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
 #include "service/job_reading.h"
 #include "service/job_writing.h"

@@ -1,13 +1,35 @@
 #include "service/replan.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
+#include <string>
+#include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/cost/estimate.h"
+#include "core/layout/layout.h"
 #include "core/replan/replan.h"
+#include "core/replan/state.h"
+#include "core/search/leaderboard.h"
+#include "core/training/framework.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
 #include "core/training/rules.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/placement.pb.h"
+#include "meshplan/v1/transfer.pb.h"
+#include "meshplan/v1/types.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
 #include "service/job_reading.h"
 #include "service/job_writing.h"
+#include "service/pager.h"
 #include "service/topology_conversion.h"
 
 namespace meshplan::handlers {

@@ -1,11 +1,30 @@
 #include "service/reshard.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
 #include "core/reshard/permute.h"
 #include "core/reshard/reshard.h"
+#include "core/reshard/route.h"
+#include "meshplan/v1/reshard.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
+#include "service/pager.h"
 
 namespace meshplan::handlers {
 namespace {

@@ -1,11 +1,30 @@
 #include "service/scatter.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/scatter/element.h"
+#include "core/scatter/problem.h"
 #include "core/scatter/scatter.h"
 #include "core/scatter/stream.h"
+#include "core/tensor/tensor_type.h"
+#include "meshplan/v1/compute_service.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
 
 namespace meshplan::handlers {

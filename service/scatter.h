@@ -1,7 +1,9 @@
 #ifndef MESHPLAN_SERVICE_SCATTER_H_
 #define MESHPLAN_SERVICE_SCATTER_H_
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "meshplan/v1/compute_service.pb.h"
 #include "service/call.h"
 

@@ -1,6 +1,17 @@
 #include "service/topology_conversion.h"
 
+#include <cstdint>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/hardware/topology.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/placement.pb.h"
 #include "service/conversion.h"
 
 namespace meshplan {

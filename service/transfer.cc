@@ -1,9 +1,32 @@
 #include "service/transfer.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/description.h"
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
 #include "core/transfer/device_order.h"
+#include "core/transfer/problem.h"
 #include "core/transfer/transfer.h"
+#include "meshplan/v1/transfer.pb.h"
+#include "meshplan/v1/types.pb.h"
+#include "service/call.h"
 #include "service/conversion.h"
+#include "service/pager.h"
 
 namespace meshplan::handlers {
 namespace {

@@ -138,9 +138,8 @@ def main() -> int:
                 continue
             wrong += 1
             if "--fix" not in sys.argv:
-                print(
-                    f"{build}: {target.name} lacks {sorted(needed - has)} and does not use {sorted(has - needed)}"
-                )
+                lacks, unused = sorted(needed - has), sorted(has - needed)
+                print(f"{build}: {target.name} lacks {lacks} and does not use {unused}")
                 continue
             last = target.call.end_lineno or 0
             first, end = (

@@ -21,7 +21,7 @@ SIDE, MIN_SECONDS, MAX_SECONDS = 420, 0.05, 200.0
 
 
 def is_sound(run: dict[str, str]) -> bool:
-    """Most of Nanotron's pipelines on 32 nodes or more were several times too slow, for no known reason."""
+    """Most of Nanotron's pipelines on 32 nodes or more were several times too slow."""
     return not (
         run["framework"] == "NANOTRON" and int(run["pp"]) > 1 and int(run["node_count"]) >= 32
     )
@@ -32,7 +32,7 @@ def copy_sound_runs(source: Path, target: Path) -> None:
     with target.open("w", newline="") as file:
         writer = csv.DictWriter(file, reader.fieldnames or [])
         writer.writeheader()
-        writer.writerows(filter(is_sound, reader))
+        writer.writerows(run for run in reader if is_sound(run))
 
 
 def plot(runs: list[dict[str, str]]) -> str:
@@ -42,11 +42,13 @@ def plot(runs: list[dict[str, str]]) -> str:
         )
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-60 -10 {SIDE + 350} {SIDE + 60}" font-family="sans-serif" '
-        'font-size="12"><rect x="-60" y="-10" width="100%" height="100%" fill="white"/>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="-60 -10 {SIDE + 350} {SIDE + 60}" '
+        'font-family="sans-serif" font-size="12">'
+        '<rect x="-60" y="-10" width="100%" height="100%" fill="white"/>',
         f'<path d="M0 0V{SIDE}H{SIDE}M0 {SIDE}L{SIDE} 0" fill="none" stroke="#999"/>',
         f'<text x="{SIDE / 2}" y="{SIDE + 38}" text-anchor="middle">measured seconds a step</text>',
-        f'<text transform="translate(-42 {SIDE / 2}) rotate(-90)" text-anchor="middle">estimated, without the model</text>',
+        f'<text transform="translate(-42 {SIDE / 2}) rotate(-90)" text-anchor="middle">'
+        "estimated, without the model</text>",
     ]
     for tick in (0.1, 1, 10, 100):
         parts.append(f'<text x="{at(tick)}" y="{SIDE + 16}" text-anchor="middle">{tick}</text>')
@@ -54,12 +56,14 @@ def plot(runs: list[dict[str, str]]) -> str:
     for index, kind in enumerate(sorted({run["kind"] for run in runs})):
         colour = COLOURS[index % len(COLOURS)]
         dots = "".join(
-            f"M{at(float(run['measured_seconds']))} {SIDE - at(float(run['held_out_seconds'])):.1f}h0"
+            f"M{at(float(run['measured_seconds']))} "
+            f"{SIDE - at(float(run['held_out_seconds'])):.1f}h0"
             for run in runs
             if run["kind"] == kind
         )
         parts.append(
-            f'<path d="{dots}" stroke="{colour}" stroke-width="3" stroke-linecap="round" opacity="0.7"/>'
+            f'<path d="{dots}" stroke="{colour}" stroke-width="3" '
+            'stroke-linecap="round" opacity="0.7"/>'
         )
         parts.append(f'<text x="{SIDE + 15}" y="{30 + 18 * index}" fill="{colour}">{kind}</text>')
     return "\n".join([*parts, "</svg>\n"])
@@ -74,7 +78,7 @@ def main() -> None:
         for table in tables:
             copy_sound_runs(folder / "runs" / table.name, table)
         errors = Path(scratch, "held-out")
-        command = [
+        command: list[str | Path] = [
             ROOT / "bazel-bin/client/meshplan",
             "calibrate",
             *tables,

@@ -20,13 +20,21 @@ RUN_LIMITS = {
     "traces/torchtitan": TRACE_LIMITS,
     "runs/simumax": {"allocated_median": 0.01, "memory_median": 0.03, "time_median": 0.05},
     "runs/fms-acceleration": {"allocated_median": 0.03, "false_fit": 0.04, "refused": 0.02},
-    "runs/dgxc runs/megatron-bridge runs/moe-zoo runs/torchtitan runs/torchao": {"unanswered": 0, "refused": 0.02},
+    "runs/dgxc runs/megatron-bridge runs/moe-zoo runs/torchtitan runs/torchao": {
+        "unanswered": 0,
+        "refused": 0.02,
+    },
     "runs/dgxc": {"time_median": 0.06},
     "runs/megatron-bridge runs/moe-zoo": {"time_median": 0.1},
     "runs/torchtitan runs/torchao runs/fms-acceleration": {"time_median": 0.12},
     "runs/vtrain-multi": {"time_median": 0.07, "choice_loss": 0.03},
     "runs/vtrain-single": {"time_median": 0.15, "choice_loss": 0.06},
-    "runs/ultrascale": {"memory_median": 0.07, "memory_p90": 0.2, "time_median": 0.15, "refused": 0.02},
+    "runs/ultrascale": {
+        "memory_median": 0.07,
+        "memory_p90": 0.2,
+        "time_median": 0.15,
+        "refused": 0.02,
+    },
     "runs/megatron": {"time_mean": 0.05, "refused": 0},
 }
 
@@ -40,7 +48,10 @@ def main() -> None:
         subprocess.run([*check, "--server", server.address], cwd=ROOT, check=True)
     subprocess.run([str(folder / "files/check.sh")], cwd=ROOT, check=True)
     for runs, limits in RUN_LIMITS.items():
-        score = [str(folder / "score_runs.py"), *(str(folder.parent / f"data/{name}.csv") for name in runs.split())]
+        score = [
+            str(folder / "score_runs.py"),
+            *(str(folder.parent / f"data/{name}.csv") for name in runs.split()),
+        ]
         score += [
             word for figure, limit in limits.items() for word in ("--at-most", figure, str(limit))
         ]

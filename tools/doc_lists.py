@@ -45,7 +45,9 @@ def devices() -> str:
     rows.append(["---"] * len(rows[0]))
     for path in sorted(Path("data/accelerators").glob("*.json")):
         profile = json.loads(path.read_text())
-        cells = [f"{profile[key] / unit:,.0f}" if key in profile else "" for _, key, unit in COLUMNS]
+        cells = [
+            f"{profile[key] / unit:,.0f}" if key in profile else "" for _, key, unit in COLUMNS
+        ]
         rows.append([f"`{profile['name']}`", profile["chip"], *cells])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -1,17 +1,28 @@
+#include <algorithm>
+#include <cstdint>
+#include <functional>
 #include <iostream>
 #include <map>
+#include <tuple>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/layout_flags.h"
 #include "client/cli/model_file.h"
 #include "client/cli/namings.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/lists.h"
 #include "meshplan/v1/algebra.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

@@ -1,13 +1,20 @@
 #include <algorithm>
+#include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/field_text.h"
 #include "client/cli/model_file.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
 #include "core/base/arithmetic.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/files.h"
 #include "meshplan/v1/buffers.pb.h"

@@ -1,13 +1,27 @@
 #include "client/cli/command.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/log/die_if_null.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cli/field_text.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/lists.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 
 namespace meshplan::cli {
 namespace {
@@ -37,8 +51,18 @@ std::string FlagsOf(const CLI::App& app) {
 }  // namespace
 
 struct Command::Parser {
+  // CLI11 compares each new flag with all the others, so a command gets its
+  // flags only once it is named.
+  void Defer(std::function<void(CLI::App&)> add) {
+    deferred.push_back(std::move(add));
+  }
+  void AddDeferred() {
+    for (const auto& add : std::exchange(deferred, {})) add(*app);
+  }
+
   std::unique_ptr<CLI::App> program;
   CLI::App* app;
+  std::vector<std::function<void(CLI::App&)>> deferred = {};
 };
 
 Command::Command(std::unique_ptr<Parser> parser) : parser_(std::move(parser)) {}
@@ -59,8 +83,11 @@ Command::Command(const std::string& description, const std::string& version,
 Command::~Command() = default;
 
 Command& Command::Add(const std::string& name, const std::string& description) {
-  return *subcommands_.emplace_back(new Command(std::make_unique<Parser>(
-      nullptr, parser_->app->add_subcommand(name, description))));
+  auto parser = std::make_unique<Parser>(
+      nullptr, parser_->app->add_subcommand(name, description));
+  parser->app->preparse_callback(
+      [own = parser.get()](size_t) { own->AddDeferred(); });
+  return *subcommands_.emplace_back(new Command(std::move(parser)));
 }
 
 Command& Command::Field(const std::string& flag, Message& message,
@@ -69,12 +96,12 @@ Command& Command::Field(const std::string& flag, Message& message,
   const FieldDescriptor* found =
       ABSL_DIE_IF_NULL(message.GetDescriptor()->FindFieldByName(field));
   if (found->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
-    parser_->app->add_flag_function(
-        flag,
-        [&message, found](int64_t count) {
-          message.GetReflection()->SetBool(&message, found, count > 0);
-        },
-        help);
+    const auto set = [&message, found](int64_t count) {
+      message.GetReflection()->SetBool(&message, found, count > 0);
+    };
+    parser_->Defer([flag, set, help](CLI::App& app) {
+      app.add_flag_function(flag, set, help);
+    });
     return *this;
   }
   Read(
@@ -83,39 +110,45 @@ Command& Command::Field(const std::string& flag, Message& message,
         return SetField(message, *found, text);
       },
       help, need);
-  parser_->app->get_options().back()->type_name(TypeNameOf(*found));
+  parser_->Defer([found](CLI::App& app) {
+    app.get_options().back()->type_name(TypeNameOf(*found));
+  });
   return *this;
 }
 
 Command& Command::Read(const std::string& flag, Reader reader,
                        const std::string& help, Need need) {
-  parser_->app
-      ->add_option_function<std::string>(
-          flag, Throwing(flag, std::move(reader)), help)
-      ->required(need == kRequired);
+  parser_->Defer([flag, read = Throwing(flag, std::move(reader)), help,
+                  need](CLI::App& app) {
+    app.add_option_function<std::string>(flag, read, help)
+        ->required(need == kRequired);
+  });
   return *this;
 }
 
 Command& Command::ReadEach(const std::string& flag, Reader reader,
                            const std::string& help) {
-  parser_->app
-      ->add_option_function<std::string>(
-          flag, Throwing(flag, std::move(reader)), help)
-      ->trigger_on_parse();
+  Read(flag, std::move(reader), help);
+  parser_->Defer(
+      [](CLI::App& app) { app.get_options().back()->trigger_on_parse(); });
   return *this;
 }
 
 Command& Command::Text(const std::string& flag, std::string& value,
                        const std::string& help, Need need) {
-  parser_->app->add_option(flag, value, help)->required(need == kRequired);
+  parser_->Defer([flag, &value, help, need](CLI::App& app) {
+    app.add_option(flag, value, help)->required(need == kRequired);
+  });
   return *this;
 }
 
 Command& Command::Texts(const std::string& flag,
                         std::vector<std::string>& values,
                         const std::string& help) {
-  parser_->app->add_option(flag, values, help)
-      ->allow_extra_args(!flag.starts_with('-'));
+  parser_->Defer([flag, &values, help](CLI::App& app) {
+    app.add_option(flag, values, help)
+        ->allow_extra_args(!flag.starts_with('-'));
+  });
   return *this;
 }
 
@@ -128,17 +161,20 @@ Command& Command::Integer(const std::string& flag, int64_t& value,
         return absl::OkStatus();
       },
       help);
-  parser_->app->get_options().back()->type_name("N");
+  parser_->Defer(
+      [](CLI::App& app) { app.get_options().back()->type_name("N"); });
   return *this;
 }
 
 Command& Command::Switch(const std::string& flag, bool& value,
                          const std::string& help) {
-  parser_->app->add_flag(flag, value, help);
+  parser_->Defer(
+      [flag, &value, help](CLI::App& app) { app.add_flag(flag, value, help); });
   return *this;
 }
 
 absl::StatusOr<Action> Command::Parse(int argc, char** argv) {
+  parser_->AddDeferred();
   try {
     parser_->app->parse(argc, argv);
   } catch (const CLI::Success& shown) {
@@ -168,6 +204,7 @@ std::string Command::Completions() const {
   std::string names;
   std::string cases;
   for (const std::unique_ptr<Command>& command : subcommands_) {
+    command->parser_->AddDeferred();
     const CLI::App& app = *command->parser_->app;
     absl::StrAppend(&names, " ", app.get_name());
     absl::StrAppend(&cases, "      ", app.get_name(), ") words='", FlagsOf(app),

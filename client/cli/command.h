@@ -1,12 +1,15 @@
 #ifndef MESHPLAN_CLIENT_CLI_COMMAND_H_
 #define MESHPLAN_CLIENT_CLI_COMMAND_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/session.h"
 #include "google/protobuf/message.h"

@@ -2,8 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/table.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 

@@ -1,8 +1,13 @@
 #include "client/cli/field_text.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -12,6 +17,8 @@
 #include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/lists.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 
 namespace meshplan::cli {
 namespace {

@@ -1,8 +1,16 @@
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/job_report.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status_macros.h"
 #include "formats/lists.h"
+#include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan::cli {
 namespace {

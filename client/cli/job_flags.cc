@@ -1,10 +1,15 @@
 #include "client/cli/job_flags.h"
 
 #include <filesystem>
+#include <string>
+#include <system_error>
 
+#include "absl/status/status.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/command.h"
 #include "client/cli/field_text.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/hardware/catalog.h"
 #include "core/model/families/family.h"
@@ -12,6 +17,7 @@
 #include "core/training/training.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan::cli {
 
@@ -116,7 +122,8 @@ void AddParallelismFlags(Command& command, v1::Parallelism& parallelism,
   add("--pp", "pp", "Pipeline stages");
   add("--cp", "cp", "Context parallelism");
   add("--ep", "ep", "Expert parallelism");
-  command.Field("--etp", parallelism, "etp", "Parts of each expert. Default: 1");
+  command.Field("--etp", parallelism, "etp",
+                "Parts of each expert. Default: 1");
   add("--dp-replicate", "dp_replicate", "The factor of dp that shards nothing");
   add("--zero", "zero_stage", "ZeRO stage, 0 to 3");
   add("--micro-batch", "micro_batch_size", "Sequences in a forward pass");

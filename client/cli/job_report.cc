@@ -1,15 +1,23 @@
 #include "client/cli/job_report.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/display.h"
 #include "client/cli/table.h"
 #include "core/base/text.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/jobs.pb.h"
 
 namespace meshplan::cli {

@@ -1,17 +1,29 @@
+#include <cstdint>
 #include <iostream>
 #include <memory>
 #include <new>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "client/client.h"
 #include "core/base/json.h"
 #include "core/base/limits.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "proto/api.h"
 
 namespace meshplan::cli {

@@ -1,12 +1,25 @@
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/layout_flags.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "meshplan/v1/layouts.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

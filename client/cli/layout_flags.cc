@@ -1,18 +1,29 @@
 #include "client/cli/layout_flags.h"
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/command.h"
 #include "client/cli/field_text.h"
 #include "client/cli/pasted_text.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/lists.h"
+#include "google/protobuf/repeated_field.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/cli/command.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {

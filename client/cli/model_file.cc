@@ -1,14 +1,24 @@
 #include "client/cli/model_file.h"
 
 #include <filesystem>
+#include <string>
+#include <system_error>
+#include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "client/client.h"
 #include "core/base/json.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/json.h"
 #include "formats/safetensors.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

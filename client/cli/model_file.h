@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "client/client.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {

@@ -1,10 +1,19 @@
 #include "client/cli/namings.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/ascii.h"
+#include "client/cli/command.h"
+#include "client/client.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/lists.h"
+#include "meshplan/v1/algebra.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 

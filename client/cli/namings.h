@@ -1,8 +1,12 @@
 #ifndef MESHPLAN_CLIENT_CLI_NAMINGS_H_
 #define MESHPLAN_CLIENT_CLI_NAMINGS_H_
 
+#include "absl/status/status.h"
 #include "client/cli/command.h"
+#include "client/client.h"
+#include "google/protobuf/repeated_ptr_field.h"
 #include "meshplan/v1/algebra.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 

@@ -1,11 +1,15 @@
 #include "client/cli/outputs.h"
 
+#include <signal.h>
+
 #include <csignal>
 #include <iostream>
 #include <optional>
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/strings/strip.h"
+#include "client/cli/command.h"
 #include "formats/files.h"
 
 namespace meshplan::cli {

@@ -1,10 +1,18 @@
 #include "client/cli/plan_files.h"
 
+#include <string>
+#include <vector>
+
 #include "absl/strings/str_join.h"
+#include "client/cli/command.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/table.h"
 #include "core/base/text.h"
+#include "formats/files.h"
 #include "formats/json.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

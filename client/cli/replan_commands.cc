@@ -1,17 +1,25 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/job_report.h"
 #include "client/cli/plan_files.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
 #include "client/cli/topology_flags.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "formats/files.h"
 #include "formats/json.h"
 #include "formats/lists.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/jobs.pb.h"
 #include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {

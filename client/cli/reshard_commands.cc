@@ -1,11 +1,18 @@
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/layout_flags.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
 #include "core/base/text.h"
 #include "meshplan/v1/reshard.pb.h"

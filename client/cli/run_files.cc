@@ -5,7 +5,9 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -98,11 +100,12 @@ absl::StatusOr<calibrate::Run> ReadRun(Cells& cells,
     if (field == nullptr) continue;
     // A comma would need quotes, so lists may be joined by plus signs. pandas
     // writes 8.0 for 8 in a column that has a blank.
-    const absl::Status status = SetField(
-        PartOf(*field, request), *field,
-        field->is_repeated() ? absl::StrReplaceAll(cell, {{"+", ","}})
-        : field->cpp_type() == FieldDescriptor::CPPTYPE_STRING ? cell
-        : std::string(absl::StripSuffix(cell, ".0")));
+    const absl::Status status =
+        SetField(PartOf(*field, request), *field,
+                 field->is_repeated() ? absl::StrReplaceAll(cell, {{"+", ","}})
+                 : field->cpp_type() == FieldDescriptor::CPPTYPE_STRING
+                     ? cell
+                     : std::string(absl::StripSuffix(cell, ".0")));
     if (!status.ok()) return InvalidArgument(column, ": ", status.message());
   }
   MP_ASSIGN_OR_RETURN(*request.mutable_model()->mutable_config_json(),

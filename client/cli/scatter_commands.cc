@@ -1,14 +1,27 @@
 #include <unistd.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <iostream>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "absl/time/time.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/tensor/dtype.h"
 #include "formats/files.h"
 #include "formats/lists.h"
 #include "formats/npy.h"

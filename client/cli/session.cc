@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "formats/json.h"
+#include "google/protobuf/message.h"
 
 namespace meshplan::cli {
 

@@ -3,6 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/client.h"
+#include "core/base/status_macros.h"
 #include "core/hardware/catalog.h"
 #include "google/protobuf/message.h"
 

@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cstddef>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -9,7 +7,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/command.h"
@@ -66,11 +63,12 @@ absl::Status ReadPool(const std::string& text, v1::Pool& pool) {
 void PrintCurves(const v1::SizeJobRequest& request,
                  const v1::SizeJobResponse& answer) {
   PrintViolations(answer.violations());
-  if (answer.points().empty()) return Print("no layout fits; `meshplan plan` tells why, and what would");
+  if (answer.points().empty())
+    return Print("no layout fits; `meshplan plan` tells why, and what would");
   const bool timed = request.has_token_budget();
   const bool priced = answer.points(0).has_cost();
-  const v1::ScalingPoint& fastest = *std::ranges::max_element(answer.points(), {},
-                                          &v1::ScalingPoint::tokens_per_second);
+  const v1::ScalingPoint& fastest = *std::ranges::max_element(
+      answer.points(), {}, &v1::ScalingPoint::tokens_per_second);
   Table table({"", "pool", ">nodes", "degrees", ">tokens/s", "", ">efficiency",
                timed ? ">days" : "", timed ? ">at most" : "",
                priced  ? ">cost"
@@ -93,8 +91,10 @@ void PrintCurves(const v1::SizeJobRequest& request,
   table.Print();
   Print();
   if (!answer.has_chosen()) {
-    return Print(absl::StrFormat("no size is sure to meet the deadline: the fastest takes %.1f days, or up to %.1f",
-                                 fastest.days(), fastest.days_high()));
+    return Print(
+        absl::StrFormat("no size is sure to meet the deadline: the fastest "
+                        "takes %.1f days, or up to %.1f",
+                        fastest.days(), fastest.days_high()));
   }
   Print("to launch on ", answer.plan().node_count(), " nodes of ",
         answer.plan().cluster().accelerator(), ", at ",

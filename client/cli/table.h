@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CLIENT_CLI_TABLE_H_
 #define MESHPLAN_CLIENT_CLI_TABLE_H_
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -1,13 +1,23 @@
 #include "client/cli/topology_flags.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <iostream>
+#include <string>
+#include <system_error>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
+#include "client/cli/command.h"
 #include "client/cli/field_text.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/hardware/accelerator.h"
 #include "core/hardware/catalog.h"
 #include "formats/files.h"
 #include "formats/hostlist.h"
@@ -15,6 +25,8 @@
 #include "formats/lists.h"
 #include "formats/slurm_nodes.h"
 #include "formats/slurm_topology.h"
+#include "meshplan/v1/jobs.pb.h"
+#include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {
 namespace {

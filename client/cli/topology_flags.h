@@ -1,12 +1,15 @@
 #ifndef MESHPLAN_CLIENT_CLI_TOPOLOGY_FLAGS_H_
 #define MESHPLAN_CLIENT_CLI_TOPOLOGY_FLAGS_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/command.h"
+#include "meshplan/v1/jobs.pb.h"
 #include "meshplan/v1/placement.pb.h"
 
 namespace meshplan::cli {

@@ -1,18 +1,32 @@
+#include <algorithm>
+#include <cstdint>
 #include <iostream>
 #include <map>
 #include <numeric>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/command.h"
 #include "client/cli/commands.h"
 #include "client/cli/display.h"
 #include "client/cli/layout_flags.h"
 #include "client/cli/model_file.h"
 #include "client/cli/namings.h"
+#include "client/cli/session.h"
 #include "client/cli/table.h"
 #include "core/base/arithmetic.h"
 #include "core/base/limits.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "google/protobuf/repeated_ptr_field.h"
+#include "meshplan/v1/algebra.pb.h"
 #include "meshplan/v1/transfer.pb.h"
+#include "meshplan/v1/types.pb.h"
 
 namespace meshplan::cli {
 namespace {

@@ -1,16 +1,34 @@
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <set>
+#include <utility>
+#include <variant>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "core/algebra/compare.h"
 #include "core/algebra/digits.h"
 #include "core/algebra/enumerate.h"
 #include "core/algebra/model_layout.h"
 #include "core/algebra/reshape.h"
 #include "core/algebra/translate.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/description.h"
+#include "core/layout/layout.h"
 #include "core/layout/placements.h"
+#include "core/layout/sharding.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/layouts.h"
+#include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::algebra {
 namespace {

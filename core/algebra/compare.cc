@@ -1,6 +1,8 @@
 #include "core/algebra/compare.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <map>
 #include <optional>
@@ -8,9 +10,17 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/algebra/digits.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
 #include "core/mesh/grouping.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan::algebra {
 namespace {

@@ -2,11 +2,25 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
+#include <span>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 namespace {

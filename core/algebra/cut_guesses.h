@@ -5,8 +5,11 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "core/algebra/digits.h"
+#include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/layout/layout.h"
+#include "core/mesh/position_digits.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 

@@ -1,6 +1,18 @@
 #include "core/algebra/digits.h"
 
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/base/arithmetic.h"
+#include "core/layout/dim_cut.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan::algebra {
 namespace {

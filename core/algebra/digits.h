@@ -5,8 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/arithmetic.h"
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
 #include "core/mesh/position_digits.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 

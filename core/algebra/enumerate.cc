@@ -1,13 +1,25 @@
 #include "core/algebra/enumerate.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
 #include <numeric>
 #include <utility>
+#include <variant>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 namespace {

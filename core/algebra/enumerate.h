@@ -1,9 +1,9 @@
 #ifndef MESHPLAN_CORE_ALGEBRA_ENUMERATE_H_
 #define MESHPLAN_CORE_ALGEBRA_ENUMERATE_H_
 
-#include <array>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -11,6 +11,8 @@
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 

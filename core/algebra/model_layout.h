@@ -8,7 +8,12 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/base/violations.h"
 #include "core/layout/description.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 

@@ -1,16 +1,32 @@
 #include "core/algebra/reshape.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
 #include <utility>
+#include <variant>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "core/algebra/compare.h"
 #include "core/algebra/cut_guesses.h"
 #include "core/algebra/digits.h"
 #include "core/algebra/strided_reshape.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 namespace {

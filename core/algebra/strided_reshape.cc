@@ -1,15 +1,26 @@
 #include "core/algebra/strided_reshape.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/algebra/compare.h"
 #include "core/algebra/digits.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::algebra {
 namespace {

@@ -1,13 +1,23 @@
 #include "core/algebra/translate.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/description.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
 #include "core/tensor/dim_names.h"
 

@@ -1,12 +1,20 @@
 #include <algorithm>
+#include <cstdint>
+#include <functional>
 #include <numeric>
+#include <optional>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/base/factors.h"
+#include "core/base/limits.h"
 #include "core/base/ordering.h"
 #include "core/base/text.h"
 #include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan {
 namespace {

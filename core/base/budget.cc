@@ -1,5 +1,9 @@
 #include "core/base/budget.h"
 
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "core/base/arithmetic.h"
 #include "core/base/status_macros.h"
 
 namespace meshplan {

@@ -1,5 +1,10 @@
 #include "core/base/json.h"
 
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
 #include "core/base/text.h"
 
 namespace meshplan {

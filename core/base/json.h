@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_BASE_JSON_H_
 #define MESHPLAN_CORE_BASE_JSON_H_
 
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"

@@ -1,5 +1,9 @@
 #include "core/base/limits.h"
 
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/arithmetic.h"
 

@@ -3,9 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 
 namespace meshplan {

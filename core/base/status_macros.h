@@ -1,11 +1,6 @@
 #ifndef MESHPLAN_CORE_BASE_STATUS_MACROS_H_
 #define MESHPLAN_CORE_BASE_STATUS_MACROS_H_
 
-#include <utility>
-
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
-
 #define MP_RETURN_IF_ERROR(expression)                            \
   do {                                                            \
     if (absl::Status mp_status = (expression); !mp_status.ok()) { \

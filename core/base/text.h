@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_BASE_TEXT_H_
 #define MESHPLAN_CORE_BASE_TEXT_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>

@@ -1,5 +1,10 @@
 #include "core/base/violations.h"
 
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
 namespace meshplan {

@@ -1,9 +1,10 @@
 #ifndef MESHPLAN_CORE_BASE_VIOLATIONS_H_
 #define MESHPLAN_CORE_BASE_VIOLATIONS_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"

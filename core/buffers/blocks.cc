@@ -1,10 +1,22 @@
 #include "core/buffers/blocks.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <string>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::buffers {
 namespace {

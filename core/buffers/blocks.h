@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/tensor/dtype.h"
 #include "core/tensor/tensor_type.h"
 
 namespace meshplan::buffers {

@@ -1,10 +1,25 @@
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
 #include <numeric>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/buffers/blocks.h"
 #include "core/buffers/cost_model.h"
 #include "core/buffers/distribute.h"
+#include "core/buffers/problem.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::buffers {
 namespace {

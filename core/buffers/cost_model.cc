@@ -2,9 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <span>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/text.h"
 #include "core/base/violations.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::buffers {
 

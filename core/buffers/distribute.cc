@@ -1,18 +1,31 @@
 #include "core/buffers/distribute.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdint>
 #include <numeric>
+#include <optional>
+#include <span>
+#include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/buffers/exact.h"
 #include "core/buffers/exchange.h"
 #include "core/buffers/greedy.h"
+#include "core/buffers/packing.h"
 #include "core/buffers/plain_pass.h"
+#include "core/buffers/problem.h"
 #include "core/buffers/repair.h"
 #include "core/buffers/shampoo.h"
 

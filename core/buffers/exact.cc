@@ -1,10 +1,21 @@
 #include "core/buffers/exact.h"
 
+#include <algorithm>
 #include <bit>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
+#include <optional>
+#include <span>
 #include <tuple>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 namespace {

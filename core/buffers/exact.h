@@ -1,7 +1,10 @@
 #ifndef MESHPLAN_CORE_BUFFERS_EXACT_H_
 #define MESHPLAN_CORE_BUFFERS_EXACT_H_
 
+#include <optional>
+
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/buffers/problem.h"
 
 namespace meshplan::buffers {

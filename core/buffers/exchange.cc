@@ -1,11 +1,19 @@
 #include "core/buffers/exchange.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 namespace {

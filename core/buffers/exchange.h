@@ -2,7 +2,9 @@
 #define MESHPLAN_CORE_BUFFERS_EXCHANGE_H_
 
 #include "absl/status/status.h"
+#include "core/base/budget.h"
 #include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 

@@ -1,6 +1,17 @@
 #include "core/buffers/greedy.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/buffers/least_tree.h"
+#include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 namespace {

@@ -1,12 +1,18 @@
 #ifndef MESHPLAN_CORE_BUFFERS_GREEDY_H_
 #define MESHPLAN_CORE_BUFFERS_GREEDY_H_
 
+#include <cstdint>
 #include <optional>
 #include <tuple>
+#include <utility>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/buffers/least_tree.h"
 #include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 

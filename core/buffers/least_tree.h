@@ -2,6 +2,7 @@
 #define MESHPLAN_CORE_BUFFERS_LEAST_TREE_H_
 
 #include <algorithm>
+#include <cstddef>
 #include <vector>
 
 namespace meshplan::buffers {

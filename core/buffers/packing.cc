@@ -1,10 +1,18 @@
 #include "core/buffers/packing.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 

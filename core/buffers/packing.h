@@ -2,10 +2,12 @@
 #define MESHPLAN_CORE_BUFFERS_PACKING_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/buffers/problem.h"
 
 namespace meshplan::buffers {

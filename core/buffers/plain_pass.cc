@@ -1,10 +1,16 @@
 #include "core/buffers/plain_pass.h"
 
 #include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 #include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 

@@ -3,11 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 
 namespace meshplan::buffers {

@@ -1,16 +1,27 @@
 #include "core/buffers/repair.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
 #include <optional>
+#include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 #include "core/buffers/exchange.h"
 #include "core/buffers/greedy.h"
+#include "core/buffers/packing.h"
 #include "core/buffers/plain_pass.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 namespace {

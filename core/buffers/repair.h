@@ -1,8 +1,12 @@
 #ifndef MESHPLAN_CORE_BUFFERS_REPAIR_H_
 #define MESHPLAN_CORE_BUFFERS_REPAIR_H_
 
+#include <cstdint>
+
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/buffers/packing.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 

@@ -3,12 +3,21 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
 #include "core/buffers/least_tree.h"
+#include "core/buffers/problem.h"
 
 namespace meshplan::buffers {
 namespace {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/buffers/problem.h"
 
 namespace meshplan::buffers {

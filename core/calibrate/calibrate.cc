@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -22,6 +23,7 @@
 #include "core/calibrate/regression.h"
 #include "core/cost/estimate.h"
 #include "core/cost/time_range.h"
+#include "core/hardware/accelerator.h"
 #include "core/hardware/calibration.h"
 #include "core/training/job.h"
 

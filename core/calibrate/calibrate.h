@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_CALIBRATE_CALIBRATE_H_
 #define MESHPLAN_CORE_CALIBRATE_CALIBRATE_H_
 
+#include <cstddef>
 #include <optional>
 #include <span>
 #include <vector>

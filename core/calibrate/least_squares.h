@@ -2,7 +2,6 @@
 #define MESHPLAN_CORE_CALIBRATE_LEAST_SQUARES_H_
 
 #include <cstddef>
-#include <span>
 #include <utility>
 #include <vector>
 

@@ -1,8 +1,8 @@
 #ifndef MESHPLAN_CORE_CALIBRATE_REGRESSION_H_
 #define MESHPLAN_CORE_CALIBRATE_REGRESSION_H_
 
+#include <cstddef>
 #include <deque>
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -1,9 +1,9 @@
 #include "core/cost/activations.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <vector>
 
+#include "core/base/enum_set.h"
 #include "core/cost/block_sizes.h"
 #include "core/cost/saved_tensors.h"
 #include "core/model/block.h"

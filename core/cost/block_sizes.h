@@ -6,6 +6,7 @@
 
 #include "core/model/block.h"
 #include "core/model/dim.h"
+#include "core/model/op.h"
 #include "core/training/job.h"
 
 namespace meshplan::cost {

@@ -40,8 +40,9 @@ void AddCaveats(const training::Job& job, const TimeRange& range,
                 "activations or their time");
   }
   if (!training::ShipsFamily(job)) {
-    caveats.Add("MODEL_NOT_SHIPPED", "model", "meshplan knows of no ", job.model().model_type(),
-                " model in ", job.traits().name, "; you may need code of your own for it");
+    caveats.Add("MODEL_NOT_SHIPPED", "model", "meshplan knows of no ",
+                job.model().model_type(), " model in ", job.traits().name,
+                "; you may need code of your own for it");
   }
   job.framework().AddCaveats(job, caveats);
   if (job.parallelism().ep > 1) {
@@ -63,16 +64,23 @@ void AddCaveats(const training::Job& job, const TimeRange& range,
 }
 
 // What the device's figures do not show.
-void AddMemoryCaveats(const training::Job& job, const MemoryVerdict& memory, Violations& caveats) {
-  const auto gib = [](double bytes) { return absl::StrFormat("%.1f GiB", bytes / (1 << 30)); };
+void AddMemoryCaveats(const training::Job& job, const MemoryVerdict& memory,
+                      Violations& caveats) {
+  const auto gib = [](double bytes) {
+    return absl::StrFormat("%.1f GiB", bytes / (1 << 30));
+  };
   if (memory.host_overflows) {
-    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes", "it needs ", DescribeShortfall(job, memory));
+    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes", "it needs ",
+                DescribeShortfall(job, memory));
   } else if (memory.host > 0 && job.cluster().host_memory_bytes == 0) {
-    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes", "each node's host needs ", gib(memory.host),
+    caveats.Add("HOST_MEMORY", "cluster.host_memory_bytes",
+                "each node's host needs ", gib(memory.host),
                 " for it, which is checked only if you give the host's memory");
   }
   if (memory.costliest_allocated > 0) {
-    caveats.Add("COSTLIER_VARIANT", "training.release", "with some releases or scripts, ", job.traits().name, " allocates up to ", gib(memory.costliest_allocated));
+    caveats.Add("COSTLIER_VARIANT", "training.release",
+                "with some releases or scripts, ", job.traits().name,
+                " allocates up to ", gib(memory.costliest_allocated));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "core/base/budget.h"
 #include "core/base/violations.h"
 #include "core/cost/memory.h"
+#include "core/cost/moments.h"
 #include "core/cost/network.h"
 #include "core/cost/step_time.h"
 #include "core/training/job.h"

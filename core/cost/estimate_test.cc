@@ -1,7 +1,21 @@
 #include "core/cost/estimate.h"
 
+#include <cstdint>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
+#include "core/cost/network.h"
+#include "core/cost/step_time.h"
+#include "core/hardware/cluster.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::cost {
 namespace {

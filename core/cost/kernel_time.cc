@@ -80,11 +80,13 @@ double KernelTime::Attention(const Work& work) const {
     return tokens_ * (Multiplying(work.attention_flops) +
                       Moving(2 * calibration_.score_passes * work.scores));
   }
-  return (tokens_ + calibration_.idle_queries * work.query_share) * MinAttentionPerToken(work);
+  return (tokens_ + calibration_.idle_queries * work.query_share) *
+         MinAttentionPerToken(work);
 }
 
 double KernelTime::MinAttentionPerToken(const Work& work) const {
-  return (work.attention_flops + 2 * calibration_.softmax_width * work.visible_scores) *
+  return (work.attention_flops +
+          2 * calibration_.softmax_width * work.visible_scores) *
          attention_seconds_per_flop_;
 }
 
@@ -114,8 +116,10 @@ double KernelTime::MinPerToken(const Work& work) const {
   const double products = work.dense.flops * dense_.seconds_per_flop +
                           work.experts.flops * grouped_.seconds_per_flop +
                           Multiplying(work.ends.flops);
-  const double attention = work.scores > 0 ? 3 * Multiplying(work.attention_flops)
-                                           : (1 + kFusedAttentionBackward) * MinAttentionPerToken(work);
+  const double attention =
+      work.scores > 0
+          ? 3 * Multiplying(work.attention_flops)
+          : (1 + kFusedAttentionBackward) * MinAttentionPerToken(work);
   // No cut makes the products' edges or the elementwise bytes fewer in all.
   const double edges = work.dense.edges * dense_.edge_bytes +
                        work.experts.edges * grouped_.edge_bytes;

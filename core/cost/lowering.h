@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
 #include "core/cost/activations.h"
 #include "core/cost/parameters.h"
 #include "core/cost/state.h"
 #include "core/cost/work.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/job.h"
 #include "core/training/training.h"

@@ -6,13 +6,17 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
+#include "core/base/arithmetic.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/cost/lowering.h"
 #include "core/cost/moments.h"
+#include "core/cost/state.h"
 #include "core/hardware/accelerator.h"
+#include "core/hardware/calibration.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/pipeline.h"
 #include "core/training/training.h"
 
@@ -135,14 +139,17 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const Job& job,
       .peak = typical.peak,
       .host = typical.host,
       .host_overflows = host_overflows,
-      .costliest_allocated = typical.safe <= usable && costliest.safe > usable ? costliest.allocated : 0,
+      .costliest_allocated = typical.safe <= usable && costliest.safe > usable
+                                 ? costliest.allocated
+                                 : 0,
       .excess = costliest.safe - usable,
       .pressure = std::clamp((typical.safe - usable) / margin, 0.0, 1.0)};
 }
 
 std::string DescribeShortfall(const Job& job, const MemoryVerdict& memory) {
   return memory.host_overflows
-             ? absl::StrFormat("%.1f GiB of the host's %s", memory.host / (1 << 30),
+             ? absl::StrFormat("%.1f GiB of the host's %s",
+                               memory.host / (1 << 30),
                                FormatBytes(job.cluster().host_memory_bytes))
              : absl::StrFormat("%.1f GiB of %s", memory.allocated / (1 << 30),
                                FormatBytes(UsableBytes(job.cluster().device)));
@@ -150,11 +157,14 @@ std::string DescribeShortfall(const Job& job, const MemoryVerdict& memory) {
 
 // At the optimizer's step all of it is there.
 absl::StatusOr<double> StateBytes(const Job& job, Lowerer& lowerer) {
-  MP_ASSIGN_OR_RETURN(const Lowered lowered, lowerer.Lower(job, Variant::kLeanest));
+  MP_ASSIGN_OR_RETURN(const Lowered lowered,
+                      lowerer.Lower(job, Variant::kLeanest));
   const ModelState& state = *lowered.state;
-  const double all = state.all_layers.bytes() + state.embedding.bytes() + state.head.bytes();
-  return std::max(all / job.parallelism().pp,
-                  CeilDiv(job.layer_count(), job.parallelism().pp) * state.min_layer_bytes);
+  const double all =
+      state.all_layers.bytes() + state.embedding.bytes() + state.head.bytes();
+  return std::max(
+      all / job.parallelism().pp,
+      CeilDiv(job.layer_count(), job.parallelism().pp) * state.min_layer_bytes);
 }
 
 Fit BestFitOf(const Job& job, double bytes) {

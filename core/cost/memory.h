@@ -48,10 +48,11 @@ absl::StatusOr<MemoryVerdict> JudgeMemory(const training::Job& job,
                                           Lowerer& lowerer);
 
 // For a verdict of kNo: "1314 GiB of the host's 512 GiB".
-std::string DescribeShortfall(const training::Job& job, const MemoryVerdict& memory);
+std::string DescribeShortfall(const training::Job& job,
+                              const MemoryVerdict& memory);
 
-// The least that the job's state takes on its fullest device. It does not depend on
-// the schedule.
+// The least that the job's state takes on its fullest device. It does not
+// depend on the schedule.
 absl::StatusOr<double> StateBytes(const training::Job& job, Lowerer& lowerer);
 
 // The best verdict that a job can get if it allocates at least `bytes`.

@@ -5,6 +5,7 @@
 
 #include "core/base/budget.h"
 #include "core/base/enum_set.h"
+#include "core/cost/activations.h"
 #include "core/cost/estimate.h"
 #include "core/cost/lowering.h"
 #include "core/cost/moments.h"

@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "core/cost/activations.h"
 #include "core/cost/lowering.h"
+#include "core/cost/parameters.h"
 #include "core/cost/saved_tensors.h"
 #include "core/cost/state.h"
 #include "core/training/execution.h"
@@ -265,9 +266,10 @@ class Timeline {
       StageMemory memory = InBackward(Moment::kLoss, 0);
       memory.activations = kept_in_flight_ + tokens_ * point.bytes;
       AddFreshGradients(HeadWeights().trained, HeadWeights(), memory);
-      if (has_units_)
+      if (has_units_) {
         memory.buffers +=
             units_.reshards ? GatheredRoot() + top : total_.gathered;
+      }
       Offer(memory);
     }
   }
@@ -287,9 +289,10 @@ class Timeline {
         units_.ends == Ends::kRoot ? GatheredRoot() : embedding_.gathered;
     StageMemory memory = InForward(Moment::kLayerForward);
     memory.activations = kept;
-    if (has_units_)
+    if (has_units_) {
       memory.buffers +=
           units_.reshards ? GatheredRoot() + own : ends + gathered;
+    }
     if (gathers_flat_) memory.buffers += own;
     OfferForward(activations_.layers[probe.kind], memory);
     if (!gathers_flat_) return;

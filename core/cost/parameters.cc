@@ -1,6 +1,7 @@
 #include "core/cost/parameters.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -22,7 +23,11 @@
 #include "core/tensor/tensor_type.h"
 #include "core/training/adapters.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
+#include "core/training/parallelism.h"
 #include "core/training/parameter_layout.h"
+#include "core/training/pipeline.h"
+#include "core/training/training.h"
 
 namespace meshplan::cost {
 namespace {

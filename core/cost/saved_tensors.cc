@@ -1,7 +1,6 @@
 #include "core/cost/saved_tensors.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <set>
 #include <utility>

@@ -114,7 +114,8 @@ ModelState::ModelState(const training::Job& job,
   for (const BlockParameters& layer : parameters.layers) {
     layers.push_back(StateOf(job, kernels, runtime, layer));
   }
-  for (const int kind : job.model().layers().kind_of_layer) all_layers.Add(layers[kind]);
+  for (const int kind : job.model().layers().kind_of_layer)
+    all_layers.Add(layers[kind]);
   min_layer_bytes = std::ranges::min(layers, {}, &BlockState::bytes).bytes();
 }
 

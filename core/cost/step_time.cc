@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/base/arithmetic.h"
 #include "core/cost/network.h"
 #include "core/cost/parameters.h"
 #include "core/cost/work.h"
 #include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/job.h"
-#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
 #include "core/training/precision.h"
@@ -49,7 +49,9 @@ void TimeModel::Pass::Add(const Pass& other, double copies) {
   host += copies * other.host;
 }
 
-double TimeModel::Pass::seconds() const { return SideBySide(compute + communication + waits, host); }
+double TimeModel::Pass::seconds() const {
+  return SideBySide(compute + communication + waits, host);
+}
 
 TimeModel::TimeModel(const training::Job& job, const ModelWork& work,
                      const Groups& groups, const AxisSlowdowns& slowdowns)
@@ -84,20 +86,25 @@ TimeModel::TimeModel(const training::Job& job, const ModelWork& work,
     if (p_.recompute == Recompute::kSelective)
       time.usual.Add(Forward(layer.selective), 1);
     Pass sure = time.usual;
-    sure.Add(time.again, p_.recompute == Recompute::kFull && p_.recompute_layers == 0);
+    sure.Add(time.again,
+             p_.recompute == Recompute::kFull && p_.recompute_layers == 0);
     all.Add(sure, layer.copies);
-    quickest = {.compute = std::min(quickest.compute, sure.compute + sure.communication + sure.waits),
-                .host = std::min(quickest.host, sure.host)};
+    quickest = {
+        .compute = std::min(quickest.compute,
+                            sure.compute + sure.communication + sure.waits),
+        .host = std::min(quickest.host, sure.host)};
   }
   head_ = Forward(work.head);
   head_.Add(Backward(work.head, head_), 1);
   all.Add(head_, 1 + job.training().mtp_layers);
-  // The norm of the sums is at most the sum of the stages' norms. The slowest stage
-  // takes at least the mean, and at least what the one with the most layers does.
+  // The norm of the sums is at most the sum of the stages' norms. The slowest
+  // stage takes at least the mean, and at least what the one with the most
+  // layers does.
   const double factor = calibration_.slowdown * straggling_;
   all_stages_ = factor * all.seconds();
-  slowest_stage_ = std::max(all_stages_ / p_.pp,
-                            factor * CeilDiv(job.layer_count(), p_.pp) * quickest.seconds());
+  slowest_stage_ =
+      std::max(all_stages_ / p_.pp,
+               factor * CeilDiv(job.layer_count(), p_.pp) * quickest.seconds());
 }
 
 double TimeModel::TpRing(const Traffic& traffic) const {
@@ -125,10 +132,11 @@ double TimeModel::Exchanges(const Work& work) const {
                              work.ep.count, job_.model().dispatch()->per_token)
               : ep_.AllToAll(bytes / calibration_.exchange_efficiency,
                              work.ep.count);
-    seconds += training.has(Feature::kEpOverlap)
-                   ? std::max(calibration_.ep_exposure * exchange,
-                              exchange - tokens_ * kernels_.MinPerToken(work) / 3)
-                   : exchange;
+    seconds +=
+        training.has(Feature::kEpOverlap)
+            ? std::max(calibration_.ep_exposure * exchange,
+                       exchange - tokens_ * kernels_.MinPerToken(work) / 3)
+            : exchange;
   }
   return seconds;
 }
@@ -312,7 +320,8 @@ double TimeModel::MinMicroBatch() const { return slowest_stage_; }
 
 // It grows with both of its bounds, since there is a micro-batch.
 double TimeModel::MinStep(int64_t micro_batches, int64_t virtual_stages) const {
-  return micro_batches * slowest_stage_ + (all_stages_ - slowest_stage_) / virtual_stages;
+  return micro_batches * slowest_stage_ +
+         (all_stages_ - slowest_stage_) / virtual_stages;
 }
 
 }  // namespace meshplan::cost

@@ -98,7 +98,8 @@ class TimeModel {
   const double straggling_;
   absl::InlinedVector<LayerTime, 4> layers_;  // By kind.
   Pass head_;
-  // Lower bounds for one micro-batch, with the layers that are sure to be recomputed.
+  // Lower bounds for one micro-batch, with the layers that are sure to be
+  // recomputed.
   double all_stages_ = 0;
   double slowest_stage_ = 0;
 };

@@ -8,8 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/hardware/calibration.h"
-#include "core/model/block.h"
-#include "core/model/op.h"
 #include "core/training/job.h"
 #include "core/training/optimizer.h"
 #include "core/training/precision.h"

@@ -1,7 +1,6 @@
 #ifndef MESHPLAN_CORE_COST_TIME_RANGE_H_
 #define MESHPLAN_CORE_COST_TIME_RANGE_H_
 
-#include <span>
 #include <string>
 
 #include "core/hardware/calibration.h"

@@ -1,11 +1,26 @@
 #include "core/frameworks/frameworks.h"
 
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/violations.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
 #include "core/training/meshes.h"
+#include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::frameworks {
 namespace {

@@ -1,9 +1,11 @@
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "core/base/enum_set.h"
 #include "core/base/violations.h"
 #include "core/testing/jobs.h"
 #include "core/training/framework.h"
@@ -137,12 +139,35 @@ TEST(SettingsTest, WhatAFrameworkLacksIsOneViolation) {
        {},
        {.recompute = Recompute::kFull, .recompute_layers = 12},
        "parallelism.recompute_layers"},
-      {kTorchtitan, In(Precision::kFp8), {.dp = 2, .cp = 2, .zero_stage = 3}, "training.precision", R"({"model_type": "qwen3_moe"})"},
-      {kTorchtitan, Has({kCompiled}), {}, "training.compiled", R"({"model_type": "gpt_oss"})"},
-      {kTorchtitan, Has({kFusedDispatch}), {}, "training.fused_dispatch", R"({"model_type": "qwen3_moe"})"},
-      {kMegatron, By(OptimizerKind::kMuon), {.dp = 4, .dp_replicate = 2, .zero_stage = 1}, "parallelism.zero_stage"},
-      {kMegatron, Has({kCudaGraphs}), {.recompute = Recompute::kFull}, "parallelism.recompute", kMixtral},
-      {kMegatron, Predicting(), {}, "training.mtp_layers", R"({"model_type": "gpt_oss"})"},
+      {kTorchtitan,
+       In(Precision::kFp8),
+       {.dp = 2, .cp = 2, .zero_stage = 3},
+       "training.precision",
+       R"({"model_type": "qwen3_moe"})"},
+      {kTorchtitan,
+       Has({kCompiled}),
+       {},
+       "training.compiled",
+       R"({"model_type": "gpt_oss"})"},
+      {kTorchtitan,
+       Has({kFusedDispatch}),
+       {},
+       "training.fused_dispatch",
+       R"({"model_type": "qwen3_moe"})"},
+      {kMegatron,
+       By(OptimizerKind::kMuon),
+       {.dp = 4, .dp_replicate = 2, .zero_stage = 1},
+       "parallelism.zero_stage"},
+      {kMegatron,
+       Has({kCudaGraphs}),
+       {.recompute = Recompute::kFull},
+       "parallelism.recompute",
+       kMixtral},
+      {kMegatron,
+       Predicting(),
+       {},
+       "training.mtp_layers",
+       R"({"model_type": "gpt_oss"})"},
       {kDeepSpeed, By(OptimizerKind::kMuon), {}, "parallelism.zero_stage"},
       {kNanotron, Has({kFusedLoss}), {}, "training.fused_loss"},
       {kTransformers, {}, {.pp = 2}, "parallelism.pp"},
@@ -248,7 +273,10 @@ TEST(SettingsTest, WhatItHasReachesTheArguments) {
        R"("sync_each_batch":true)"},
       {kTransformers, {}, {}, "--loss_type nll"},
       {kTransformers, Has({kFusedLoss}), {}, "--loss_type chunked_nll"},
-      {kDeepSpeed, By(OptimizerKind::kMuon), {.zero_stage = 3}, R"("reduce_scatter":false)"},
+      {kDeepSpeed,
+       By(OptimizerKind::kMuon),
+       {.zero_stage = 3},
+       R"("reduce_scatter":false)"},
       {kTransformers, Has({kBf16Weights}), {}, "--bf16 false"},
       {kTransformers,
        {},

@@ -1,12 +1,21 @@
 #include "core/layout/compiler_text.h"
 
 #include <algorithm>
+#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "core/base/violations.h"
 #include "core/layout/position_sharding.h"
 #include "core/layout/scanner.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan {
 namespace {

@@ -1,16 +1,31 @@
 #include "core/layout/description.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "core/base/limits.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
 #include "core/layout/compiler_text.h"
+#include "core/layout/layout.h"
 #include "core/layout/placements.h"
+#include "core/layout/sharding.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

@@ -1,11 +1,22 @@
 #include "core/layout/dim_cut.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <set>
+#include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
-#include "core/base/text.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/violations.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

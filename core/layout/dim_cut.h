@@ -2,9 +2,8 @@
 #define MESHPLAN_CORE_LAYOUT_DIM_CUT_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/arithmetic.h"

@@ -1,7 +1,18 @@
 #include "core/layout/dim_digits.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

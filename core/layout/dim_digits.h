@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/layout/layout.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 

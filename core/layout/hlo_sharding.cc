@@ -1,6 +1,8 @@
 // The grammar is that of HloSharding::Print in OpenXLA.
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -8,10 +10,16 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/arithmetic.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/layout/position_sharding.h"
+#include "core/layout/scanner.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan {
 namespace {

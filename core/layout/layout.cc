@@ -1,13 +1,26 @@
 #include "core/layout/layout.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
+#include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

@@ -2,13 +2,14 @@
 #define MESHPLAN_CORE_LAYOUT_LAYOUT_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/base/violations.h"
 #include "core/layout/dim_cut.h"

@@ -1,12 +1,31 @@
 #include "core/layout/layout.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/violations.h"
 #include "core/layout/description.h"
+#include "core/layout/dim_cut.h"
 #include "core/layout/placements.h"
 #include "core/layout/respell.h"
 #include "core/layout/shard_list.h"
+#include "core/layout/sharding.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/layouts.h"
+#include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan {
 namespace {

@@ -1,17 +1,34 @@
 #include "core/layout/placements.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/arithmetic.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/dim_cut.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
 #include "core/layout/scanner.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

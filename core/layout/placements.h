@@ -8,6 +8,9 @@
 #include "absl/status/statusor.h"
 #include "core/base/violations.h"
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 

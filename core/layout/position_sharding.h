@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/layout/scanner.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
 
 namespace meshplan {

@@ -5,10 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/base/text.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 namespace {

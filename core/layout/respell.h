@@ -3,6 +3,8 @@
 
 #include "absl/status/statusor.h"
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 
 namespace meshplan {
 

@@ -2,6 +2,7 @@
 #define MESHPLAN_CORE_LAYOUT_SCANNER_H_
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/text.h"
 
 namespace meshplan {

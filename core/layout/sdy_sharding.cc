@@ -1,14 +1,20 @@
 // The grammar is that of TensorShardingAttr in Shardy's sdy dialect.
 
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/layout/position_sharding.h"
+#include "core/layout/scanner.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan {
 namespace {

@@ -1,11 +1,22 @@
 #include "core/layout/shard_list.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/layout/dim_cut.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
 #include "core/mesh/grouping.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 

@@ -6,9 +6,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/layout/dim_cut.h"
 #include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan {
 

@@ -1,7 +1,6 @@
 #ifndef MESHPLAN_CORE_LAYOUT_SHARDING_H_
 #define MESHPLAN_CORE_LAYOUT_SHARDING_H_
 
-#include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>

@@ -1,6 +1,12 @@
 #include "core/mesh/grouping.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/mesh/mesh.h"
 
 namespace meshplan {
 

@@ -1,9 +1,16 @@
 #include "core/mesh/mesh.h"
 
+#include <cstddef>
+#include <cstdint>
 #include <map>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
 #include "core/mesh/grouping.h"
 #include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan {
 namespace {

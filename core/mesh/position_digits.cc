@@ -1,11 +1,15 @@
 #include "core/mesh/position_digits.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <set>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "core/base/arithmetic.h"
+#include "core/mesh/mesh.h"
 
 namespace meshplan {
 

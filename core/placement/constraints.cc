@@ -1,9 +1,18 @@
 #include "core/placement/constraints.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
 #include "core/cost/network.h"
+#include "core/hardware/topology.h"
+#include "core/training/job.h"
 
 namespace meshplan::placement {
 

@@ -1,14 +1,28 @@
 #include "core/placement/decision.h"
 
-#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
 #include "core/cost/estimate.h"
+#include "core/cost/memory.h"
+#include "core/hardware/accelerator.h"
+#include "core/hardware/devices.h"
+#include "core/hardware/topology.h"
+#include "core/placement/constraints.h"
 #include "core/placement/place.h"
+#include "core/placement/screening.h"
+#include "core/training/job.h"
 #include "core/training/rules.h"
 
 namespace meshplan::placement {

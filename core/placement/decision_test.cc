@@ -1,15 +1,21 @@
 #include "core/placement/decision.h"
 
+#include <cstdint>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
 #include "core/hardware/devices.h"
+#include "core/hardware/topology.h"
 #include "core/placement/place.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::placement {
 namespace {

@@ -1,7 +1,13 @@
 #include "core/placement/packing.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
 #include <vector>
+
+#include "core/hardware/topology.h"
+#include "core/placement/scorer.h"
 
 namespace meshplan::placement {
 namespace {

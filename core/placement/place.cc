@@ -1,11 +1,23 @@
 #include "core/placement/place.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
 #include <numeric>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/cost/network.h"
+#include "core/hardware/topology.h"
 #include "core/placement/packing.h"
+#include "core/placement/scorer.h"
+#include "core/training/job.h"
 
 namespace meshplan::placement {
 namespace {

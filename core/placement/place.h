@@ -1,7 +1,10 @@
 #ifndef MESHPLAN_CORE_PLACEMENT_PLACE_H_
 #define MESHPLAN_CORE_PLACEMENT_PLACE_H_
 
+#include <cstdint>
+
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/hardware/topology.h"
 #include "core/placement/scorer.h"
 #include "core/training/job.h"

@@ -1,12 +1,28 @@
+#include <algorithm>
+#include <array>
+#include <cstdint>
 #include <numeric>
+#include <optional>
 #include <set>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
+#include "core/cost/network.h"
+#include "core/hardware/topology.h"
 #include "core/mesh/grouping.h"
+#include "core/mesh/mesh.h"
 #include "core/placement/constraints.h"
 #include "core/placement/place.h"
+#include "core/placement/scorer.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
 #include "core/training/meshes.h"
+#include "core/training/parallelism.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::placement {
 namespace {

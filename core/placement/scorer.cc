@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/cost/lowering.h"
 #include "core/cost/memory.h"
+#include "core/cost/network.h"
 #include "core/cost/step_time.h"
+#include "core/hardware/topology.h"
+#include "core/training/job.h"
 
 namespace meshplan::placement {
 namespace {

@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/cost/lowering.h"
 #include "core/cost/network.h"
+#include "core/cost/work.h"
 #include "core/hardware/topology.h"
+#include "core/training/job.h"
 #include "core/training/pipeline.h"
 
 namespace meshplan::placement {

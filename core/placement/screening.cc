@@ -1,10 +1,18 @@
 #include "core/placement/screening.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/hardware/devices.h"
+#include "core/hardware/topology.h"
 
 namespace meshplan::placement {
 namespace {

@@ -1,7 +1,5 @@
 #include "core/replan/replan.h"
 
-#include <iterator>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -18,7 +16,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/base/status_macros.h"
@@ -29,6 +26,7 @@
 #include "core/hardware/topology.h"
 #include "core/placement/scorer.h"
 #include "core/replan/state.h"
+#include "core/search/leaderboard.h"
 #include "core/search/search.h"
 #include "core/training/job.h"
 #include "core/training/rules.h"
@@ -52,7 +50,8 @@ absl::StatusOr<std::vector<search::Rejection>> WhyItCannotRun(const Job& job,
   MP_ASSIGN_OR_RETURN(const cost::Estimate estimate,
                       cost::EstimateJob(job, budget));
   if (estimate.memory.fit == cost::Fit::kNo) {
-    faults.Add("OUT_OF_MEMORY", "plan", "it needs ", DescribeShortfall(job, estimate.memory));
+    faults.Add("OUT_OF_MEMORY", "plan", "it needs ",
+               DescribeShortfall(job, estimate.memory));
   }
   std::vector<search::Rejection> rejections;
   for (const Violation& fault : faults.items()) {
@@ -266,7 +265,8 @@ Replanner::Assignment Replanner::AssignNodes(const Job& next) const {
       auto near = by_place.lower_bound(gap);
       if (near != by_place.end() && height(near) < height(chosen))
         chosen = near;
-      if (near != by_place.begin() && height(std::prev(near)) < height(chosen)) {
+      if (near != by_place.begin() &&
+          height(std::prev(near)) < height(chosen)) {
         chosen = std::prev(near);
       }
     }

@@ -7,15 +7,18 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
 #include "core/cost/estimate.h"
+#include "core/cost/memory.h"
 #include "core/hardware/topology.h"
 #include "core/replan/state.h"
+#include "core/search/leaderboard.h"
 #include "core/search/search.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
-#include "core/transfer/transfer.h"
+#include "core/transfer/problem.h"
 
 namespace meshplan::replan {
 

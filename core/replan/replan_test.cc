@@ -1,11 +1,30 @@
 #include "core/replan/replan.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <memory>
 #include <numeric>
 #include <set>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/cost/estimate.h"
+#include "core/cost/memory.h"
+#include "core/cost/moments.h"
+#include "core/replan/state.h"
+#include "core/search/leaderboard.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
+#include "core/training/optimizer.h"
+#include "core/training/parallelism.h"
+#include "core/training/training.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::replan {
 namespace {

@@ -1,10 +1,29 @@
 #include "core/replan/state.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/model/architecture.h"
+#include "core/model/model.h"
 #include "core/training/adapters.h"
+#include "core/training/job.h"
 #include "core/training/meshes.h"
+#include "core/training/optimizer.h"
 #include "core/training/parameter_layout.h"
 #include "core/training/pipeline.h"
+#include "core/training/training.h"
 
 namespace meshplan::replan {
 namespace {

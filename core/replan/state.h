@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/layout/layout.h"
 #include "core/training/job.h"
 

@@ -1,7 +1,14 @@
 #include "core/reshard/bounds.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
+#include <span>
+
+#include "core/hardware/collective.h"
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
+#include "core/reshard/trail.h"
 
 namespace meshplan::reshard {
 

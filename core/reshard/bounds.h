@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/reshard/route.h"
 #include "core/reshard/trail.h"
 
 namespace meshplan::reshard {

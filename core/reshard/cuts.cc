@@ -1,6 +1,14 @@
 #include "core/reshard/cuts.h"
 
 #include <algorithm>
+#include <cstdint>
+
+#include "core/base/arithmetic.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
+#include "core/reshard/trail.h"
 
 namespace meshplan::reshard {
 namespace {

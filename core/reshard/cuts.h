@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_RESHARD_CUTS_H_
 #define MESHPLAN_CORE_RESHARD_CUTS_H_
 
+#include "core/reshard/route.h"
 #include "core/reshard/trail.h"
 
 namespace meshplan::reshard {

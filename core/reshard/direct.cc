@@ -1,7 +1,12 @@
 #include "core/reshard/direct.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <set>
+#include <vector>
+
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
 
 namespace meshplan::reshard {
 namespace {

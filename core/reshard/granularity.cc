@@ -1,9 +1,17 @@
 #include "core/reshard/granularity.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/factors.h"
 #include "core/base/status_macros.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
 
 namespace meshplan::reshard {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/mesh/mesh.h"
 #include "core/reshard/route.h"
 
 namespace meshplan::reshard {

@@ -1,6 +1,11 @@
 #include "core/reshard/permute.h"
 
 #include <algorithm>
+#include <cstdint>
+
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan::reshard {
 namespace {

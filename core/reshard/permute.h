@@ -5,8 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/algebra/digits.h"
 #include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
+#include "core/mesh/position_digits.h"
 
 namespace meshplan::reshard {
 

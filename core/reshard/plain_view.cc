@@ -1,14 +1,27 @@
 #include "core/reshard/plain_view.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <optional>
 #include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
 #include "core/layout/dim_digits.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
+#include "core/reshard/route.h"
 #include "core/reshard/task.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::reshard {
 namespace {

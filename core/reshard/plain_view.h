@@ -1,13 +1,17 @@
 #ifndef MESHPLAN_CORE_RESHARD_PLAIN_VIEW_H_
 #define MESHPLAN_CORE_RESHARD_PLAIN_VIEW_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/reshard/route.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::reshard {
 

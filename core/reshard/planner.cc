@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/reshard/direct.h"
+#include "core/reshard/granularity.h"
+#include "core/reshard/route.h"
 #include "core/reshard/search.h"
+#include "core/reshard/trail.h"
 
 namespace meshplan::reshard {
 namespace {

@@ -1,17 +1,33 @@
 #include "core/reshard/reshard.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
 #include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/algebra/compare.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
-#include "core/reshard/direct.h"
 #include "core/reshard/granularity.h"
 #include "core/reshard/planner.h"
 #include "core/reshard/received_bytes.h"
+#include "core/reshard/route.h"
 #include "core/reshard/strided_plan.h"
 #include "core/reshard/task.h"
 

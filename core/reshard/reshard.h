@@ -2,12 +2,14 @@
 #define MESHPLAN_CORE_RESHARD_RESHARD_H_
 
 #include <cstdint>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
 #include "core/reshard/route.h"
 
 namespace meshplan::reshard {

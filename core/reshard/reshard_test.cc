@@ -1,16 +1,36 @@
 #include "core/reshard/reshard.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <iterator>
 #include <map>
-#include <queue>
+#include <optional>
 #include <set>
+#include <span>
+#include <tuple>
+#include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/hardware/collective.h"
 #include "core/layout/description.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
 #include "core/mesh/grouping.h"
+#include "core/mesh/mesh.h"
 #include "core/reshard/permute.h"
+#include "core/reshard/route.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/layouts.h"
+#include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::reshard {
 namespace {

@@ -1,9 +1,18 @@
 #include "core/reshard/route.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <limits>
-#include <numeric>
+#include <span>
 #include <utility>
+#include <vector>
+
+#include "core/base/arithmetic.h"
+#include "core/hardware/collective.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 
 namespace meshplan::reshard {
 namespace {

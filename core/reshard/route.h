@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "core/hardware/collective.h"
-#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::reshard {
 

@@ -1,16 +1,29 @@
 #include "core/reshard/search.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <queue>
 #include <string>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/hardware/collective.h"
+#include "core/layout/sharding.h"
 #include "core/reshard/bounds.h"
 #include "core/reshard/cuts.h"
+#include "core/reshard/route.h"
+#include "core/reshard/trail.h"
 
 namespace meshplan::reshard {
 namespace {

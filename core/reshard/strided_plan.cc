@@ -1,16 +1,30 @@
 #include "core/reshard/strided_plan.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/layout/layout.h"
 #include "core/layout/respell.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/mesh/position_digits.h"
+#include "core/reshard/granularity.h"
 #include "core/reshard/plain_view.h"
 #include "core/reshard/planner.h"
 #include "core/reshard/received_bytes.h"
+#include "core/reshard/reshard.h"
+#include "core/reshard/route.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::reshard {
 namespace {

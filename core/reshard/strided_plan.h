@@ -5,7 +5,9 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"
+#include "core/layout/layout.h"
 #include "core/reshard/reshard.h"
+#include "core/reshard/route.h"
 
 namespace meshplan::reshard {
 

@@ -1,6 +1,12 @@
 #include "core/reshard/task.h"
 
 #include <utility>
+#include <vector>
+
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
 
 namespace meshplan::reshard {
 namespace {

@@ -1,8 +1,17 @@
 #include "core/reshard/trail.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/reshard/route.h"
 
 namespace meshplan::reshard {
 namespace {

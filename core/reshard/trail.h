@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
 #include "core/reshard/route.h"
 
 namespace meshplan::reshard {

@@ -8,6 +8,8 @@
 
 #include "core/base/arithmetic.h"
 #include "core/scatter/convert_kernel.h"
+#include "core/scatter/element.h"
+#include "core/scatter/prefetcher.h"
 #include "core/scatter/problem.h"
 #include "hwy/aligned_allocator.h"
 #include "hwy/cache_control.h"

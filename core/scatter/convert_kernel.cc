@@ -1,5 +1,12 @@
 #include "core/scatter/convert_kernel.h"
 
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "core/scatter/element.h"
+#include "core/scatter/prefetcher.h"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/scatter/convert_kernel.cc"

@@ -1,10 +1,19 @@
 #include "core/scatter/element.h"
 
 #include <bit>
+#include <cmath>
+#include <cstdint>
 #include <cstring>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "core/base/text.h"
+#include "core/tensor/dtype.h"
 
 namespace meshplan::scatter {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/tensor/dtype.h"
 #include "hwy/base.h"

@@ -1,6 +1,11 @@
 #include "core/scatter/geometry.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/base/arithmetic.h"
+#include "core/scatter/problem.h"
 
 namespace meshplan::scatter {
 namespace {

@@ -1,9 +1,20 @@
 #include "core/scatter/problem.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
 #include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/limits.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/scatter/element.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::scatter {
 namespace {

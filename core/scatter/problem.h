@@ -1,8 +1,10 @@
 #ifndef MESHPLAN_CORE_SCATTER_PROBLEM_H_
 #define MESHPLAN_CORE_SCATTER_PROBLEM_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"

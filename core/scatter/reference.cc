@@ -1,8 +1,19 @@
 #include "core/scatter/reference.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
 #include <vector>
+
+#include "core/base/arithmetic.h"
+#include "core/scatter/element.h"
+#include "core/scatter/problem.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::scatter {
 namespace {

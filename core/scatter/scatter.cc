@@ -2,14 +2,24 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <string_view>
 #include <thread>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/scatter/geometry.h"
+#include "core/scatter/problem.h"
 #include "core/scatter/sweep.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::scatter {
 namespace {

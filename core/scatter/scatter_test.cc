@@ -1,11 +1,25 @@
 #include "core/scatter/scatter.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/text.h"
+#include "core/scatter/element.h"
+#include "core/scatter/problem.h"
 #include "core/scatter/reference.h"
 #include "core/scatter/stream.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 #include "hwy/targets.h"
 
 namespace meshplan::scatter {

@@ -1,7 +1,12 @@
 #include "core/scatter/select_kernel.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
+
+#include "core/base/arithmetic.h"
+#include "core/scatter/element.h"
+#include "core/scatter/problem.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/base/arithmetic.h"
+#include "core/scatter/element.h"
 #include "core/scatter/problem.h"
 
 namespace meshplan::scatter {

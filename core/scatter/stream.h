@@ -1,12 +1,15 @@
 #ifndef MESHPLAN_CORE_SCATTER_STREAM_H_
 #define MESHPLAN_CORE_SCATTER_STREAM_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/scatter/geometry.h"
 #include "core/scatter/problem.h"

@@ -1,12 +1,23 @@
 #include "core/scatter/sweep.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <memory>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
-#include "core/base/text.h"
 #include "core/scatter/accumulator.h"
+#include "core/scatter/element.h"
+#include "core/scatter/geometry.h"
+#include "core/scatter/problem.h"
 #include "core/scatter/select_kernel.h"
 
 namespace meshplan::scatter {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/scatter/geometry.h"
 #include "core/scatter/problem.h"

@@ -13,10 +13,10 @@
 #include "core/base/violations.h"
 #include "core/model/block.h"
 #include "core/model/dim.h"
-#include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
+#include "core/training/precision.h"
 #include "core/training/rules.h"
 
 namespace meshplan::search {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "core/base/text.h"
 #include "core/cost/memory.h"
 #include "core/training/job.h"
 
@@ -53,7 +53,8 @@ void Leaderboard::RejectTooLarge(const training::Job& job,
   if (rejection.count > 1 && needed_bytes >= min_needed_bytes_) return;
   min_needed_bytes_ = needed_bytes;
   rejection.example = job;
-  rejection.message = "the nearest miss needs at least " + DescribeShortfall(job, memory);
+  rejection.message =
+      "the nearest miss needs at least " + DescribeShortfall(job, memory);
 }
 
 Ranking Leaderboard::Finish() && {

@@ -73,7 +73,8 @@ class Leaderboard {
   void Reject(const std::string& code, const training::Job& job,
               std::string_view message);
   // The nearest miss is the example.
-  void RejectTooLarge(const training::Job& job, const cost::MemoryVerdict& memory);
+  void RejectTooLarge(const training::Job& job,
+                      const cost::MemoryVerdict& memory);
 
   Ranking Finish() &&;
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <utility>
@@ -18,7 +18,6 @@
 #include "core/cost/memory.h"
 #include "core/model/block.h"
 #include "core/model/dim.h"
-#include "core/model/op.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"

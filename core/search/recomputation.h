@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_SEARCH_RECOMPUTATION_H_
 #define MESHPLAN_CORE_SEARCH_RECOMPUTATION_H_
 
+#include <cstdint>
 #include <span>
 
 #include "absl/container/inlined_vector.h"
@@ -41,7 +42,7 @@ struct Judged {
 
 // The job with those of `ways` that may be the fastest to fit, and with the
 // fewest whole layers that do. It has the first of them already. If none fits,
-// this gives the nearest miss.
+// this gives the nearest miss, and nothing if the first breaks a rule.
 absl::StatusOr<absl::InlinedVector<Judged, 2>> FitByRecomputing(
     const training::Job& job, std::span<const Recomputation> ways,
     const training::Pipeline& pipeline, cost::Lowerer& lowerer, Budget& budget);

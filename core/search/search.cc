@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -23,6 +25,7 @@
 #include "core/cost/memory.h"
 #include "core/cost/network.h"
 #include "core/cost/step_time.h"
+#include "core/cost/work.h"
 #include "core/search/choices.h"
 #include "core/search/leaderboard.h"
 #include "core/search/recomputation.h"
@@ -72,8 +75,10 @@ class Search {
     ways_ = RecomputationsOf(job, pins_);
     int64_t zero_stage = 3;
     while (!job.traits().zero_stages.contains(zero_stage)) --zero_stage;
-    MP_ASSIGN_OR_RETURN(const Job unsharded, job.With({.zero_stage = zero_stage}));
-    MP_ASSIGN_OR_RETURN(min_state_bytes_, cost::StateBytes(unsharded, lowerer_));
+    MP_ASSIGN_OR_RETURN(const Job unsharded,
+                        job.With({.zero_stage = zero_stage}));
+    MP_ASSIGN_OR_RETURN(min_state_bytes_,
+                        cost::StateBytes(unsharded, lowerer_));
     MP_ASSIGN_OR_RETURN(const Job alone, job.With({}));
     MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(alone));
     const cost::KernelTime kernels(alone, work->kernels);
@@ -215,7 +220,7 @@ class Search {
     }
     // Even with the most micro-batches and chunks, a pipeline has a bubble.
     const int64_t rounds = max_batch_ / (p.dp * p.micro_batch_size) *
-                          VirtualStageChoices(job, pins_).back();
+                           VirtualStageChoices(job, pins_).back();
     const double min_seconds = MinSeconds(job) * (1 + (p.pp - 1.0) / rounds);
     for (size_t i = 0;
          i < eps.size() && !found_ && !IsHopeless(min_seconds, {}); ++i) {
@@ -252,9 +257,11 @@ class Search {
   }
 
   absl::Status ListShardings(const Job& base, Branch& branch) {
-    MP_ASSIGN_OR_RETURN(const Sizes replicas, ReplicaChoices(base, pins_, budget_));
+    MP_ASSIGN_OR_RETURN(const Sizes replicas,
+                        ReplicaChoices(base, pins_, budget_));
     Parallelism p = base.parallelism();
-    for (const int64_t zero_stage : ZeroStageChoices(base, pins_, space_.resumes)) {
+    for (const int64_t zero_stage :
+         ZeroStageChoices(base, pins_, space_.resumes)) {
       for (const int64_t count : replicas) {
         if (zero_stage == 0 && count > 1 && !pins_.dp_replicate) break;
         p.zero_stage = zero_stage;
@@ -262,9 +269,11 @@ class Search {
         MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
         MP_RETURN_IF_ERROR(budget_.Spend(500));
         if (!Keeps(job, Choices::kStateSharding) || IsDoubtful(job)) continue;
-        MP_ASSIGN_OR_RETURN(const double state, cost::StateBytes(job, lowerer_));
+        MP_ASSIGN_OR_RETURN(const double state,
+                            cost::StateBytes(job, lowerer_));
         // More replicas only hold more.
-        if (cost::BestFitOf(job, state) > (explains() ? Fit::kMarginal : Fit::kYes)) {
+        if (cost::BestFitOf(job, state) >
+            (explains() ? Fit::kMarginal : Fit::kYes)) {
           if (explains()) board_.RejectTooLarge(job, {.allocated = state});
           break;
         }
@@ -274,24 +283,29 @@ class Search {
     return absl::OkStatus();
   }
 
-  // Larger micro-batches never take longer for each token, so no schedule of these
-  // kernels spends less on a sequence than one with all of the batch in each.
-  absl::StatusOr<double> MinSecondsWithoutBubble(const Job& base, Parallelism p, Branch& branch) {
+  // Larger micro-batches never take longer for each token, so no schedule of
+  // these kernels spends less on a sequence than one with all of the batch in
+  // each.
+  absl::StatusOr<double> MinSecondsWithoutBubble(const Job& base, Parallelism p,
+                                                 Branch& branch) {
     if (any_fit_) return 0;
     MP_RETURN_IF_ERROR(budget_.Spend(1500));
     p.micro_batch_size = pins_.micro_batch_size.value_or(max_batch_ / p.dp);
     MP_ASSIGN_OR_RETURN(const Job job, base.With(p));
     MP_ASSIGN_OR_RETURN(const cost::ModelWork* work, lowerer_.LowerWork(job));
     const cost::Groups& groups = branch.GroupsOf(job);
-    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns).MinMicroBatch() /
+    return cost::TimeModel(job, *work, groups, groups.flat_slowdowns)
+               .MinMicroBatch() /
            (p.dp * p.micro_batch_size);
   }
 
   absl::Status TryKernels(const Job& base, Parallelism p, Branch& branch) {
-    MP_ASSIGN_OR_RETURN(const double floor, MinSecondsWithoutBubble(base, p, branch));
+    MP_ASSIGN_OR_RETURN(const double floor,
+                        MinSecondsWithoutBubble(base, p, branch));
     if (IsHopeless(floor, branch.best)) return absl::OkStatus();
     MP_ASSIGN_OR_RETURN(const Job first, base.With(p));
-    if (!std::exchange(branch.listed, true)) MP_RETURN_IF_ERROR(ListShardings(first, branch));
+    if (!std::exchange(branch.listed, true))
+      MP_RETURN_IF_ERROR(ListShardings(first, branch));
     const Values<int64_t> virtual_stages = VirtualStageChoices(first, pins_);
     for (; p.micro_batch_size > 0 && !found_ && !branch.shardings.empty();
          p.micro_batch_size = NextMicroBatchSize(p.dp, p.micro_batch_size)) {
@@ -306,8 +320,10 @@ class Search {
       MP_ASSIGN_OR_RETURN(const bool overflows,
                           ActivationsOverflow(job, lowerer_));
       // A larger micro-batch would only make the bubble larger.
-      const int64_t rounds = max_batch_ / (p.dp * p.micro_batch_size) * virtual_stages.back();
-      const double bubble = std::max(0.0, MinSeconds(job) * p.pp - floor) / rounds;
+      const int64_t rounds =
+          max_batch_ / (p.dp * p.micro_batch_size) * virtual_stages.back();
+      const double bubble =
+          std::max(0.0, MinSeconds(job) * p.pp - floor) / rounds;
       if (overflows || IsHopeless(floor + bubble, branch.best)) break;
     }
     return absl::OkStatus();
@@ -365,7 +381,8 @@ class Search {
     const training::Pipeline& pipeline =
         branch.pipelines.try_emplace(p.virtual_stages, base).first->second;
     bool all_safe = true;
-    int64_t too_large = -1;  // A ZeRO stage. More replicas would only hold more.
+    int64_t too_large =
+        -1;  // A ZeRO stage. More replicas would only hold more.
     for (const auto& [zero_stage, replicas] : branch.shardings) {
       if (zero_stage == too_large) continue;
       if (found_ || IsHopeless(min_seconds, branch.best)) return true;
@@ -427,7 +444,8 @@ class Search {
       if (!branch.best || candidate < *branch.best)
         branch.best = std::move(candidate);
     }
-    return fitted.front().job.parallelism() == job.parallelism()
+    return !fitted.empty() &&
+                   fitted.front().job.parallelism() == job.parallelism()
                ? fitted.front().memory.fit
                : Fit::kMarginal;
   }

@@ -1,12 +1,25 @@
 #include "core/search/search.h"
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <utility>
+#include <vector>
 
+#include "core/base/budget.h"
 #include "core/cost/estimate.h"
+#include "core/cost/memory.h"
+#include "core/search/leaderboard.h"
 #include "core/search/recomputation.h"
 #include "core/testing/jobs.h"
 #include "core/testing/testing.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::search {
 namespace {

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -17,6 +19,7 @@
 #include "core/search/search.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
+#include "core/training/training.h"
 
 namespace meshplan::search {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/search/sizing.h"
 
-#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>

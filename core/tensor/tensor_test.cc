@@ -1,7 +1,13 @@
+#include <string>
+#include <vector>
+
+#include "core/base/arithmetic.h"
 #include "core/tensor/dim_names.h"
 #include "core/tensor/dtype.h"
 #include "core/tensor/tensor_type.h"
 #include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan {
 namespace {

@@ -1,11 +1,20 @@
 #include "core/tensor/tensor_type.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
 #include <utility>
 
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
 #include "core/tensor/dim_names.h"
+#include "core/tensor/dtype.h"
 
 namespace meshplan {
 namespace {

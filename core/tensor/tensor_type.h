@@ -1,7 +1,6 @@
 #ifndef MESHPLAN_CORE_TENSOR_TENSOR_TYPE_H_
 #define MESHPLAN_CORE_TENSOR_TENSOR_TYPE_H_
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <span>

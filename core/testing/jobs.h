@@ -11,6 +11,7 @@
 #include "core/model/model.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
+#include "core/training/training.h"
 
 namespace meshplan {
 

@@ -1,12 +1,28 @@
 #include "core/testing/layouts.h"
 
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
 #include <numeric>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/base/arithmetic.h"
 #include "core/base/text.h"
 #include "core/layout/description.h"
+#include "core/layout/layout.h"
+#include "core/layout/sharding.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
+#include "core/testing/testing.h"
 
 namespace meshplan {
 namespace {

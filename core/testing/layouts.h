@@ -9,6 +9,9 @@
 #include <vector>
 
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/testing.h"
 
 namespace meshplan {

@@ -104,7 +104,8 @@ void CheckTargets(const Lora& lora, const std::vector<Block>& layers,
     };
     if (std::ranges::none_of(layers, has_it)) {
       unmatched.Add("LORA_TARGET", "training.lora.targets", Quote(target),
-                    " names no linear module of the model's layers; adapters elsewhere, such as on the head, are not modelled");
+                    " names no linear module of the model's layers; adapters "
+                    "elsewhere, such as on the head, are not modelled");
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "core/base/violations.h"
 #include "core/model/block.h"
+#include "core/model/dim.h"
 #include "core/training/training.h"
 
 namespace meshplan::training {

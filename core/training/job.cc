@@ -12,6 +12,7 @@
 #include "core/hardware/cluster.h"
 #include "core/model/model.h"
 #include "core/training/parallelism.h"
+#include "core/training/training.h"
 
 namespace meshplan::training {
 namespace {

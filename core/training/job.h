@@ -7,7 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/arithmetic.h"
+#include "core/base/enum_set.h"
 #include "core/hardware/cluster.h"
+#include "core/model/dim.h"
 #include "core/model/model.h"
 #include "core/training/framework.h"
 #include "core/training/parallelism.h"

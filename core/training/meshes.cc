@@ -1,9 +1,18 @@
 #include "core/training/meshes.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/mesh/mesh.h"
+#include "core/training/job.h"
+#include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
 
 namespace meshplan::training {

@@ -2,7 +2,6 @@
 #define MESHPLAN_CORE_TRAINING_MESHES_H_
 
 #include <cstdint>
-#include <optional>
 
 #include "absl/status/statusor.h"
 #include "core/base/budget.h"

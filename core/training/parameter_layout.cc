@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/violations.h"
 #include "core/layout/description.h"
 #include "core/layout/layout.h"
+#include "core/layout/sharding.h"
 #include "core/mesh/mesh.h"
 #include "core/model/block.h"
 #include "core/model/dim.h"

@@ -1,14 +1,17 @@
 #include "core/training/pipeline.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "core/model/architecture.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
+#include "core/training/parallelism.h"
 
 namespace meshplan::training {
 

@@ -4,16 +4,21 @@
 #include <cstdint>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/enum_set.h"
 #include "core/base/violations.h"
+#include "core/hardware/accelerator.h"
+#include "core/model/architecture.h"
 #include "core/model/block.h"
 #include "core/model/dim.h"
-#include "core/model/op.h"
 #include "core/training/adapters.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
 #include "core/training/parameter_layout.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::training {
 namespace {

@@ -1,11 +1,23 @@
 #include "core/transfer/device_order.h"
 
 #include <algorithm>
-#include <numeric>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <utility>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/base/budget.h"
 #include "core/base/ordering.h"
 #include "core/base/status_macros.h"
+#include "core/tensor/tensor_type.h"
 #include "core/transfer/matching.h"
+#include "core/transfer/problem.h"
+#include "core/transfer/tiling.h"
 
 namespace meshplan::transfer {
 namespace {

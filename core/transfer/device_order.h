@@ -2,9 +2,11 @@
 #define MESHPLAN_CORE_TRANSFER_DEVICE_ORDER_H_
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/transfer/problem.h"
 
 namespace meshplan::transfer {

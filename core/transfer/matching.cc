@@ -1,5 +1,11 @@
 #include "core/transfer/matching.h"
 
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 
 namespace meshplan::transfer {

@@ -1,10 +1,24 @@
 #include "core/transfer/problem.h"
 
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
 #include <tuple>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/base/violations.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
+#include "core/transfer/tiling.h"
 
 namespace meshplan::transfer {
 namespace {

@@ -4,10 +4,15 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/layout/layout.h"
+#include "core/mesh/mesh.h"
 #include "core/transfer/tiling.h"
 
 namespace meshplan::transfer {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/transfer/problem.h"
 
 namespace meshplan::transfer {

@@ -1,6 +1,20 @@
 #include "core/transfer/tile_walker.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/budget.h"
+#include "core/base/status_macros.h"
+#include "core/tensor/tensor_type.h"
+#include "core/transfer/problem.h"
+#include "core/transfer/tiling.h"
 
 namespace meshplan::transfer {
 

@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_TRANSFER_TILE_WALKER_H_
 #define MESHPLAN_CORE_TRANSFER_TILE_WALKER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <tuple>
@@ -9,8 +10,11 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/tensor/tensor_type.h"
 #include "core/transfer/problem.h"
 
 namespace meshplan::transfer {

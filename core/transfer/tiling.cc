@@ -1,10 +1,23 @@
 #include "core/transfer/tiling.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <utility>
+#include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
+#include "core/layout/dim_cut.h"
+#include "core/layout/layout.h"
 #include "core/mesh/grouping.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::transfer {
 

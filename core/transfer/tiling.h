@@ -1,6 +1,7 @@
 #ifndef MESHPLAN_CORE_TRANSFER_TILING_H_
 #define MESHPLAN_CORE_TRANSFER_TILING_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -8,8 +9,10 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
 #include "core/base/budget.h"
 #include "core/layout/layout.h"
+#include "core/tensor/tensor_type.h"
 
 namespace meshplan::transfer {
 

@@ -1,11 +1,26 @@
 #include "core/transfer/transfer.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/tensor/tensor_type.h"
+#include "core/transfer/problem.h"
+#include "core/transfer/senders.h"
 #include "core/transfer/tile_walker.h"
+#include "core/transfer/tiling.h"
 
 namespace meshplan::transfer {
 namespace {

@@ -3,9 +3,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/tensor/tensor_type.h"
 #include "core/transfer/problem.h"
 #include "core/transfer/senders.h"
 

@@ -1,11 +1,26 @@
 #include "core/transfer/transfer.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
+#include <tuple>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "core/base/budget.h"
+#include "core/mesh/mesh.h"
+#include "core/tensor/tensor_type.h"
 #include "core/testing/layouts.h"
+#include "core/testing/testing.h"
 #include "core/transfer/device_order.h"
+#include "core/transfer/problem.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 
 namespace meshplan::transfer {
 namespace {

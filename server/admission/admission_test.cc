@@ -1,8 +1,13 @@
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <latch>
+#include <optional>
+#include <utility>
+#include <vector>
 
-#include "core/testing/testing.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
 #include "server/admission/cgroup.h"
 #include "server/admission/memory_pool.h"
 #include "server/admission/work_queue.h"

@@ -1,6 +1,9 @@
 #include "server/admission/cgroup.h"
 
+#include <cstdint>
+#include <filesystem>
 #include <fstream>
+#include <optional>
 #include <string>
 #include <vector>
 

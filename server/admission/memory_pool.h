@@ -1,7 +1,6 @@
 #ifndef MESHPLAN_SERVER_ADMISSION_MEMORY_POOL_H_
 #define MESHPLAN_SERVER_ADMISSION_MEMORY_POOL_H_
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdint>
+
 namespace meshplan {
 
 int64_t RaiseOpenFileLimit() {

@@ -1,7 +1,11 @@
 #include "server/admission/work_queue.h"
 
 #include <algorithm>
+#include <iterator>
+#include <mutex>
+#include <optional>
 #include <utility>
+#include <vector>
 
 namespace meshplan {
 

@@ -143,14 +143,21 @@ def test_manual_names_every_value():
 
 
 def test_the_server_answers_with_the_charts_calibration_and_devices(tmp_path):
-    texts = {kind: (ROOT / f"tests/e2e/data/{kind}-v1.json").read_text() for kind in ("calibration", "accelerator")}
+    texts = {
+        kind: (ROOT / f"tests/e2e/data/{kind}-v1.json").read_text()
+        for kind in ("calibration", "accelerator")
+    }
     objects = render(calibration=texts["calibration"], accelerators={"h20": texts["accelerator"]})
     pod = pod_of(objects)
     assert pod["volumes"][1]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
     mount = pod["containers"][0]["volumeMounts"][1]["mountPath"]
     for name, text in objects["ConfigMap"]["data"].items():
         (tmp_path / name).write_text(text)
-    flags = [word.replace(f"={mount}/", f"={tmp_path}/") for word in pod["containers"][0]["args"] if f"={mount}/" in word]
+    flags = [
+        word.replace(f"={mount}/", f"={tmp_path}/")
+        for word in pod["containers"][0]["args"]
+        if f"={mount}/" in word
+    ]
     request = json.loads((ROOT / "examples/requests/EstimateJob.json").read_text())
     request["cluster"]["accelerator"] = "h20-96gb"
     with Server(*flags) as server:

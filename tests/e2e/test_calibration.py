@@ -50,6 +50,7 @@ def test_a_page_token_holds_only_under_its_calibration(tmp_path):
     [
         "\ufeff" + RUNS.replace("\n", "\r\n"),
         RUNS.replace(",", " , ").replace("true", "TRUE").replace("megatron", "Megatron") + "\n,,\n",
+        RUNS.replace(",8192,", ",8192.0,"),
         RUNS.replace("node_count", "Node Count").replace("h100", '"NVIDIA H100 80GB HBM3"'),
     ],
 )
@@ -68,13 +69,20 @@ def test_bad_rows_are_named_and_change_nothing(tmp_path):
     }
     result, saved = calibrate(tmp_path, RUNS + "\n".join(bad.values()))
     for line, words in enumerate(bad, len(RUNS.splitlines()) + 1):
-        assert any(f"runs.csv:{line}: " in said and words in said for said in result.stdout.splitlines())
+        assert any(
+            f"runs.csv:{line}: " in said and words in said for said in result.stdout.splitlines()
+        )
     assert saved == calibrate(tmp_path, RUNS)[1]
 
 
 @pytest.mark.parametrize(
     "text, words",
-    [("", "no column config"), (RUNS.replace(",", ";"), "commas"), (RUNS + '"x', "quote"), (RUNS.splitlines()[0], "no run")],
+    [
+        ("", "no column config"),
+        (RUNS.replace(",", ";"), "commas"),
+        (RUNS + '"x', "quote"),
+        (RUNS.splitlines()[0], "no run"),
+    ],
 )
 def test_a_table_without_runs_writes_nothing(tmp_path, text, words):
     result, saved = calibrate(tmp_path, text)
@@ -82,11 +90,19 @@ def test_a_table_without_runs_writes_nothing(tmp_path, text, words):
 
 
 def test_files_of_format_1_open():
-    flags = ["--calibration", DATA / "calibration-v1.json", "--accelerator-file", DATA / "accelerator-v1.json"]
+    flags = [
+        "--calibration",
+        DATA / "calibration-v1.json",
+        "--accelerator-file",
+        DATA / "accelerator-v1.json",
+    ]
     request = ESTIMATE | {"cluster": ESTIMATE["cluster"] | {"accelerator": "NVIDIA-H20"}}
     estimate = batch([("EstimateJob", request)], *flags)[0]["response"]
     assert estimate["usable_bytes"] == (97871 - 2048) << 20
-    assert estimate["step_seconds"] > 3 * batch([("EstimateJob", ESTIMATE)])[0]["response"]["step_seconds"]
+    assert (
+        estimate["step_seconds"]
+        > 3 * batch([("EstimateJob", ESTIMATE)])[0]["response"]["step_seconds"]
+    )
     with Server(*flags) as server:
         assert server.call("EstimateJob", request)["response"] == estimate
 
@@ -94,5 +110,11 @@ def test_files_of_format_1_open():
 def test_a_bad_file_stops_the_server_and_is_named(tmp_path):
     (tmp_path / "mine.json").write_text('{"format_version": 2}')
     for flag in ("--calibration", "--accelerator-file"):
-        result = subprocess.run([SERVER, flag, tmp_path / "mine.json"], capture_output=True, text=True, timeout=30)
-        assert result.returncode == 2 and "mine.json" in result.stderr and "format_version" in result.stderr
+        result = subprocess.run(
+            [SERVER, flag, tmp_path / "mine.json"], capture_output=True, text=True, timeout=30
+        )
+        assert (
+            result.returncode == 2
+            and "mine.json" in result.stderr
+            and "format_version" in result.stderr
+        )

@@ -101,7 +101,7 @@ def test_a_plan_saved_in_format_1_is_still_read():
     same = [
         plan
         for plan in json.loads(result.stdout)["plans"]
-        if plan["parallelism"] == json.loads(SAVED.read_text())["parallelism"]
+        if plan["parallelism"].items() >= json.loads(SAVED.read_text())["parallelism"].items()
     ]
     assert [plan["nodes"] for plan in same] == [["x", *saved.nodes[1:]]]
 

@@ -19,12 +19,37 @@ def answer(command, model, *flags):
 @pytest.mark.parametrize(
     "model, flags, field, value",
     [
-        ("llama-3.1-70b", "--framework transformers --lora 8 --lora-targets q_proj,v_proj --lora-base-bits 4", "lora", {"rank": 8, "targets": ["q_proj", "v_proj"], "base_bits": 4}),
-        ("llama-3.1-8b", "--framework transformers --optimizer adam-8bit --fused-loss", "optimizer", "OPTIMIZER_ADAM_8BIT"),
-        ("llama-3.1-70b", "--framework deepspeed --offload-optimizer --host-memory 2TiB", "offload_optimizer", True),
-        ("llama-3.1-8b", "--framework torchtitan --precision fp8 --compiled", "precision", "PRECISION_FP8"),
+        (
+            "llama-3.1-70b",
+            "--framework transformers --lora 8 --lora-targets q_proj,v_proj --lora-base-bits 4",
+            "lora",
+            {"rank": 8, "targets": ["q_proj", "v_proj"], "base_bits": 4},
+        ),
+        (
+            "llama-3.1-8b",
+            "--framework transformers --optimizer adam-8bit --fused-loss",
+            "optimizer",
+            "OPTIMIZER_ADAM_8BIT",
+        ),
+        (
+            "llama-3.1-70b",
+            "--framework deepspeed --offload-optimizer --host-memory 2TiB",
+            "offload_optimizer",
+            True,
+        ),
+        (
+            "llama-3.1-8b",
+            "--framework torchtitan --precision fp8 --compiled",
+            "precision",
+            "PRECISION_FP8",
+        ),
         ("llama-3.1-8b", "--optimizer muon --mtp-layers 1 --recompute-layers 4", "mtp_layers", 1),
-        ("mixtral-8x7b", "--etp 2 --bf16-moments --recompute-modules moe_act,layernorm", "bf16_moments", True),
+        (
+            "mixtral-8x7b",
+            "--etp 2 --bf16-moments --recompute-modules moe_act,layernorm",
+            "bf16_moments",
+            True,
+        ),
     ],
 )
 def test_a_setting_stays_through_a_saved_plan_and_a_replan(tmp_path, model, flags, field, value):
@@ -60,6 +85,31 @@ def test_a_suggestion_fits_on_the_nodes_that_it_names():
     assert not ranking["plans"] and "training.fused_loss" not in nodes
     lora = answer("plan", "llama-3.1-70b", *job, nodes["training.lora"], "--lora", 16)
     assert lora["plans"][0]["estimate"]["fit"] == "FIT_YES" and not lora["suggestions"]
+
+
+def caveats(estimate):
+    return {caveat["code"]: caveat["message"] for caveat in estimate["caveats"]}
+
+
+def test_a_host_that_is_too_small_is_named():
+    job = "llama-3.1-70b --nodes 1 --accelerator h100 --framework deepspeed --offload-optimizer"
+    roomy = answer("plan", *job.split())["plans"][0]["estimate"]
+    assert f"{roomy['host_bytes'] / 2**30:.1f} GiB" in caveats(roomy)["HOST_MEMORY"]
+    cramped = [*job.split(), "--host-memory", "512GiB"]
+    lost = {one["code"]: one["message"] for one in answer("plan", *cramped)["rejections"]}
+    assert "of the host's 512" in lost["OUT_OF_MEMORY"]
+    estimate = answer("estimate", *cramped, "--zero", 3, "--recompute", "full")
+    assert estimate["fit"] == "FIT_NO" and "of the host's 512" in caveats(estimate)["HOST_MEMORY"]
+
+
+def test_a_fit_that_turns_on_the_release_gives_the_other_figure():
+    job = "mixtral-8x7b --nodes 1 --accelerator h100 --framework transformers --recompute full"
+    job += " --lora 8 --lora-targets q_proj --lora-base-bits 4"
+    unnamed = answer("estimate", *job.split())
+    named = answer("estimate", *job.split(), "--release", unnamed["release"])
+    assert (unnamed["fit"], named["fit"]) == ("FIT_MARGINAL", "FIT_NO")
+    most = float(caveats(unnamed)["COSTLIER_VARIANT"].split()[-2])
+    assert most >= named["allocated_bytes"] / 2**30 - 0.1
 
 
 def test_size_takes_tokens_as_people_type_them_and_saves_its_choice(tmp_path):

@@ -1,13 +1,19 @@
 // libFuzzer's entry points. MESHPLAN_FUZZ_TARGET names the target.
 
 #include <cmath>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <random>
+#include <string>
 
+#include "absl/base/log_severity.h"
 #include "absl/log/globals.h"
 #include "core/base/arithmetic.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
 #include "tests/fuzz/targets.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

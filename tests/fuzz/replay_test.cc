@@ -1,5 +1,8 @@
 #include <fstream>
+#include <string>
+#include <utility>
 
+#include "absl/base/log_severity.h"
 #include "absl/log/globals.h"
 #include "absl/strings/escaping.h"
 #include "gtest/gtest.h"

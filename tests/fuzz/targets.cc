@@ -1,13 +1,29 @@
 #include "tests/fuzz/targets.h"
 
+#include <cstdint>
+#include <iterator>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/log/check.h"
+#include "absl/status/status.h"
+#include "core/base/arithmetic.h"
+#include "core/base/budget.h"
+#include "core/base/limits.h"
+#include "core/hardware/catalog.h"
 #include "core/layout/description.h"
+#include "core/layout/layout.h"
 #include "core/layout/placements.h"
 #include "core/layout/spec.h"
+#include "core/mesh/mesh.h"
 #include "core/model/model.h"
+#include "core/tensor/dtype.h"
+#include "formats/csv.h"
 #include "formats/hostlist.h"
 #include "formats/kubernetes_nodes.h"
 #include "formats/lists.h"
@@ -16,6 +32,9 @@
 #include "formats/slurm_topology.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wrappers.pb.h"
+#include "meshplan/v1/compute_service.pb.h"
+#include "meshplan/v1/placement.pb.h"
+#include "meshplan/v1/types.pb.h"
 #include "server/wire_check.h"
 #include "service/methods.h"
 #include "service/scatter.h"
@@ -152,13 +171,14 @@ void RunNpy(std::string_view file) {
   if (array.ok()) CHECK_EQ(std::ssize(array->data), array->type.bytes());
 }
 
-// The reduced config must give the same model.
+// The config that a plan keeps must give the same model.
 void RunConfig(std::string_view json) {
   Budget budget;
-  const absl::StatusOr<Model> model = Model::FromConfig(json, budget);
+  const absl::StatusOr<model::Model> model =
+      model::Model::FromConfig(json, budget);
   CheckAnswered(model.status());
   if (!model.ok()) return;
-  CHECK_EQ(Model::FromConfig(model->reduced_json(), budget)
+  CHECK_EQ(model::Model::FromConfig(model->config_json(), budget)
                .value()
                .parameter_count(),
            model->parameter_count());
@@ -192,6 +212,9 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
         {"lists", {RunLists}},
         {"npy", {RunNpy}},
         {"config", {RunConfig}},
+        {"csv", {[](std::string_view text) {
+           CheckAnswered(ParseCsv(text).status());
+         }}},
         {"hostlist", {[](std::string_view text) {
            CheckAnswered(ExpandHostlist(text).status());
          }}},

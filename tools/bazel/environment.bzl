@@ -15,6 +15,7 @@ _LIBRARIES = {
         "absl_time",
     ], []),
     "grpc": (["grpc++"], []),
+    "grpc_reflection": ([], ["-Wl,--push-state,--no-as-needed,-lgrpc++_reflection,--pop-state"]),
     "gtest": (["gmock", "gtest_main"], []),
     "highway": (["libhwy"], []),
     "json": ([], []),

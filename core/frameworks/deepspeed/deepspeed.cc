@@ -104,7 +104,8 @@ std::string ConfigOf(const Job& job) {
   if (training.optimizer == OptimizerKind::kMuon) {
     config["optimizer"] = {{"type", "Muon"}, {"params", {{"lr", "auto"}}}};
     // Stage 3 refuses the two together.
-    if (job.parallelism().zero_stage == 3) config["zero_optimization"]["reduce_scatter"] = false;
+    if (job.parallelism().zero_stage == 3)
+      config["zero_optimization"]["reduce_scatter"] = false;
   }
   return config.dump();
 }

@@ -13,8 +13,11 @@
 #include "core/hardware/accelerator.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::frameworks::megatron {
 namespace {

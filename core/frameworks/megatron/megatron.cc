@@ -1,23 +1,26 @@
 #include "core/frameworks/megatron/megatron.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
 #include "absl/base/no_destructor.h"
 #include "core/base/violations.h"
-#include "core/frameworks/decoder_shape.h"
 #include "core/frameworks/megatron/checkpoint.h"
 #include "core/frameworks/megatron/launch.h"
 #include "core/frameworks/megatron/model_arguments.h"
 #include "core/frameworks/megatron/rules.h"
+#include "core/hardware/accelerator.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
+#include "core/training/optimizer.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
+#include "core/training/precision.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
 
 namespace meshplan::frameworks::megatron {
 namespace {

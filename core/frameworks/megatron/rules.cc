@@ -47,13 +47,18 @@ void CheckTraining(const Job& job, Violations& violations) {
                    " of these layers");
   }
   const DecoderShape shape(job.model());
-  const bool yarn = shape.rotary != nullptr && shape.rotary->type == "yarn" && !shape.latent_attention;
-  if (training.mtp_layers > 0 && (yarn || job.model().architecture().embedding.parameters.size() > 1)) {
+  const bool yarn = shape.rotary != nullptr && shape.rotary->type == "yarn" &&
+                    !shape.latent_attention;
+  if (training.mtp_layers > 0 &&
+      (yarn || job.model().architecture().embedding.parameters.size() > 1)) {
     AddUnsupported(job, violations, "training.mtp_layers",
-                   "has no multi-token prediction with learned positions, or with YaRN outside latent attention");
+                   "has no multi-token prediction with learned positions, or "
+                   "with YaRN outside latent attention");
   }
-  if (training.has(Feature::kCudaGraphs) && training.offloaded_layers > 0 && job.has_experts()) {
-    AddUnsupported(job, violations, "training.cuda_graphs", "cannot capture offloaded layers that route tokens");
+  if (training.has(Feature::kCudaGraphs) && training.offloaded_layers > 0 &&
+      job.has_experts()) {
+    AddUnsupported(job, violations, "training.cuda_graphs",
+                   "cannot capture offloaded layers that route tokens");
   }
   if (training.mtp_layers > 1 && training.has(Feature::kEpOverlap)) {
     AddUnsupported(job, violations, "training.mtp_layers",
@@ -122,16 +127,20 @@ void CheckSchedule(const Job& job, Violations& violations) {
   }
 }
 
-// Only a graph of the whole step can recompute whole layers, and none can hold routing
-// that drops no token. A graph of one layer cannot repeat its dropout.
+// Only a graph of the whole step can recompute whole layers, and none can hold
+// routing that drops no token. A graph of one layer cannot repeat its dropout.
 bool CanCaptureRecomputation(const Job& job) {
-  if (job.parallelism().recompute == Recompute::kFull) return !job.has_experts();
+  if (job.parallelism().recompute == Recompute::kFull)
+    return !job.has_experts();
   const EnumSet<Module> modules = job.recomputed_modules();
-  return std::ranges::none_of(job.model().layers()[0].ops, [&](const model::Op& op) {
-    return op.As<model::Attention>()
-               ? op.As<model::Attention>()->dropout > 0 && modules.contains(Module::kCoreAttention)
-               : op.Computes(model::Elementwise::Function::kDropout) && modules.contains(Module::kMlp);
-  });
+  return std::ranges::none_of(
+      job.model().layers()[0].ops, [&](const model::Op& op) {
+        return op.As<model::Attention>()
+                   ? op.As<model::Attention>()->dropout > 0 &&
+                         modules.contains(Module::kCoreAttention)
+                   : op.Computes(model::Elementwise::Function::kDropout) &&
+                         modules.contains(Module::kMlp);
+      });
 }
 
 void CheckRecomputation(const Job& job, Violations& violations) {
@@ -154,9 +163,11 @@ void CheckRecomputation(const Job& job, Violations& violations) {
                    "takes moe_act only with experts, and mla_up_proj only with "
                    "latent attention");
   }
-  if (job.training().has(Feature::kCudaGraphs) && !CanCaptureRecomputation(job)) {
+  if (job.training().has(Feature::kCudaGraphs) &&
+      !CanCaptureRecomputation(job)) {
     AddUnsupported(job, violations, "parallelism.recompute",
-                   "cannot capture this recomputation of experts or of dropout in CUDA graphs");
+                   "cannot capture this recomputation of experts or of dropout "
+                   "in CUDA graphs");
   }
   // Its flag counts the layers of one chunk.
   training::RequireDivides("UNSUPPORTED", "parallelism.recompute_layers",
@@ -169,15 +180,19 @@ void CheckStateSharding(const Job& job, Violations& violations) {
   const training::Training& training = job.training();
   const int64_t zero = job.parallelism().zero_stage;
   const auto refuse_if = [&](bool applies, const char* does) {
-    if (applies) AddUnsupported(job, violations, "parallelism.zero_stage", does);
+    if (applies)
+      AddUnsupported(job, violations, "parallelism.zero_stage", does);
   };
   refuse_if(training.optimizer == training::OptimizerKind::kMuon &&
                 (zero > 1 || job.parallelism().dp_replicate > 1),
             "has no Muon under Megatron-FSDP, or with dp_replicate");
-  refuse_if(zero == 0 && training.has(Feature::kBf16Moments), "needs ZeRO for bf16_moments");
-  refuse_if(zero != 1 && training.has(Feature::kOffloadOptimizer), "needs ZeRO 1 for offload_optimizer");
-  refuse_if(zero > 1 && OverlapsExperts(job) && training.has(Feature::kCudaGraphs),
-            "has no ep_overlap with CUDA graphs under Megatron-FSDP");
+  refuse_if(zero == 0 && training.has(Feature::kBf16Moments),
+            "needs ZeRO for bf16_moments");
+  refuse_if(zero != 1 && training.has(Feature::kOffloadOptimizer),
+            "needs ZeRO 1 for offload_optimizer");
+  refuse_if(
+      zero > 1 && OverlapsExperts(job) && training.has(Feature::kCudaGraphs),
+      "has no ep_overlap with CUDA graphs under Megatron-FSDP");
 }
 
 }  // namespace

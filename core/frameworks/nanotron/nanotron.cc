@@ -12,11 +12,13 @@
 #include "core/base/arithmetic.h"
 #include "core/base/violations.h"
 #include "core/frameworks/decoder_shape.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
 
 namespace meshplan::frameworks::nanotron {
 namespace {

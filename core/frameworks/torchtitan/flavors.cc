@@ -19,9 +19,12 @@ namespace {
 
 // In the order of kFamilies. Flavors with FlexAttention refuse cp.
 constexpr Implementation kImplementations[] = {
-    {"deepseek_v3", true, false, true, true}, {"deepseek_v3", true, false, true, true},
-    {"gpt_oss", false, false, false},    {"llama3", true, true},
-    {"llama4", true, false, true, true},      {"qwen3", false, true},
+    {"deepseek_v3", true, false, true, true},
+    {"deepseek_v3", true, false, true, true},
+    {"gpt_oss", false, false, false},
+    {"llama3", true, true},
+    {"llama4", true, false, true, true},
+    {"qwen3", false, true},
     {"qwen3", false, true}};
 static_assert(std::size(kImplementations) == std::size(kFamilies));
 

@@ -1,13 +1,18 @@
 #include "core/frameworks/torchtitan/launch.h"
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/arithmetic.h"
 #include "core/frameworks/arguments.h"
 #include "core/frameworks/torchtitan/flavors.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
+#include "core/training/precision.h"
+#include "core/training/training.h"
 
 namespace meshplan::frameworks::torchtitan {
 namespace {
@@ -33,13 +38,16 @@ void AddTraining(const training::Job& job, Arguments out) {
   const bool compiled = training.has(Feature::kCompiled);
   out.AddIf(compiled || training.has(Feature::kFusedLoss), "--compile.enable",
             "--compile.components", compiled ? "model,loss" : "loss");
-  out.AddIf(!compiled && !training.has(Feature::kFusedLoss), "--compile.no-enable");
+  out.AddIf(!compiled && !training.has(Feature::kFusedLoss),
+            "--compile.no-enable");
   out.AddIf(training.has(Feature::kBf16Weights), "--training.dtype",
             "bfloat16");
   out.AddIf(training.has(Feature::kOffloadOptimizer),
             "--training.enable_cpu_offload");
-  out.AddIf(job.parallelism().tp > 1, training.has(Feature::kTpOverlap) ? "--parallelism.enable_async_tensor_parallel"
-                                                                        : "--parallelism.no_enable_async_tensor_parallel");
+  out.AddIf(job.parallelism().tp > 1,
+            training.has(Feature::kTpOverlap)
+                ? "--parallelism.enable_async_tensor_parallel"
+                : "--parallelism.no_enable_async_tensor_parallel");
   out.AddIf(training.has(Feature::kFusedDispatch) && job.parallelism().ep > 1,
             "--parallelism.expert_parallel_comm_backend", "deepep");
   if (training.precision == Precision::kBf16) return;

@@ -1,6 +1,8 @@
 #ifndef MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_LAUNCH_H_
 #define MESHPLAN_CORE_FRAMEWORKS_TORCHTITAN_LAUNCH_H_
 
+#include <cstdint>
+
 #include "core/training/framework.h"
 #include "core/training/job.h"
 

@@ -12,12 +12,15 @@
 #include "core/frameworks/decoder_shape.h"
 #include "core/frameworks/torchtitan/flavors.h"
 #include "core/frameworks/torchtitan/launch.h"
+#include "core/hardware/calibration.h"
 #include "core/training/execution.h"
 #include "core/training/framework.h"
 #include "core/training/job.h"
 #include "core/training/parallelism.h"
 #include "core/training/pipeline.h"
+#include "core/training/precision.h"
 #include "core/training/rules.h"
+#include "core/training/training.h"
 
 namespace meshplan::frameworks::torchtitan {
 namespace {
@@ -67,10 +70,13 @@ void CheckTraining(const Job& job, Violations& violations) {
   }
   const Implementation* code = FindImplementation(job.model().model_type());
   if (code != nullptr && training.has(Feature::kCompiled) && !code->compiles) {
-    AddUnsupported(job, violations, "training.compiled", "does not compile ", code->name);
+    AddUnsupported(job, violations, "training.compiled", "does not compile ",
+                   code->name);
   }
-  if (code != nullptr && training.has(Feature::kFusedDispatch) && job.has_experts() && !code->deepep) {
-    AddUnsupported(job, violations, "training.fused_dispatch", "has no DeepEP for ", code->name);
+  if (code != nullptr && training.has(Feature::kFusedDispatch) &&
+      job.has_experts() && !code->deepep) {
+    AddUnsupported(job, violations, "training.fused_dispatch",
+                   "has no DeepEP for ", code->name);
   }
   if (training.has(Feature::kOffloadOptimizer) &&
       !training.has(Feature::kOffloadWeights)) {
@@ -85,8 +91,10 @@ void CheckExperts(const Job& job, Violations& violations) {
   if (p.etp != 1 && p.etp != p.tp) {
     AddUnsupported(job, violations, "parallelism.etp",
                    "takes an etp of 1 or of tp");
-  } else if (p.etp > 1 && p.ep > 1 && job.training().has(Feature::kFusedDispatch)) {
-    AddUnsupported(job, violations, "parallelism.etp", "has no DeepEP with etp");
+  } else if (p.etp > 1 && p.ep > 1 &&
+             job.training().has(Feature::kFusedDispatch)) {
+    AddUnsupported(job, violations, "parallelism.etp",
+                   "has no DeepEP with etp");
   }
 }
 
@@ -107,12 +115,15 @@ void CheckDegrees(const Job& job, Violations& violations) {
                  "2 x cp x tp", 2 * p.cp * p.tp, "the sequence length",
                  job.training().sequence_length, violations);
   const Precision precision = job.training().precision;
-  if (precision == Precision::kMxfp8 && p.tp > 1 && job.training().has(Feature::kCompiled)) {
-    AddUnsupported(job, violations, "parallelism.tp", "has no tp for a compiled model in MXFP8");
+  if (precision == Precision::kMxfp8 && p.tp > 1 &&
+      job.training().has(Feature::kCompiled)) {
+    AddUnsupported(job, violations, "parallelism.tp",
+                   "has no tp for a compiled model in MXFP8");
   }
   if (p.pp * p.cp == 1) return;
   if (precision == Precision::kFp8 && job.has_experts()) {
-    AddUnsupported(job, violations, "training.precision", "has no pp or cp for experts in fp8");
+    AddUnsupported(job, violations, "training.precision",
+                   "has no pp or cp for experts in fp8");
   }
   const Implementation* code = FindImplementation(job.model().model_type());
   if (p.pp > 1 && job.model().architecture().tied) {
@@ -203,9 +214,11 @@ class Torchtitan final : public training::Framework {
         !flavor.ok() && training::ShipsFamily(job)) {
       caveats.Add("NO_MODEL_ARGUMENTS", "model",
                   "no model arguments: ", flavor.status().message());
-    } else if (flavor.ok() && (*flavor)->name == "405B" && job.training().precision == Precision::kBf16) {
+    } else if (flavor.ok() && (*flavor)->name == "405B" &&
+               job.training().precision == Precision::kBf16) {
       caveats.Add("RECIPE", "training.precision",
-                  "the recipe for 405B names a float8 converter, which no flag takes away; remove it there");
+                  "the recipe for 405B names a float8 converter, which no flag "
+                  "takes away; remove it there");
     }
   }
 

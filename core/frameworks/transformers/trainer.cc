@@ -1,5 +1,6 @@
 #include "core/frameworks/transformers/trainer.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -146,8 +147,8 @@ training::Launch TrainerLaunch(const Job& job, bool loads_16_bits,
           mixed_precision && !fp16 ? "true" : "false");
   out.AddIf(mixed_precision && fp16, "--fp16", "true");
   AddRecomputation(job, out);
-  // Liger has both the loss and the elementwise kernels. TRL has a chunked loss of its
-  // own, which is its default.
+  // Liger has both the loss and the elementwise kernels. TRL has a chunked loss
+  // of its own, which is its default.
   const bool fused_loss = training.has(Feature::kFusedLoss);
   if (fused_loss && training.has(Feature::kCompiled)) {
     out.Add("--use_liger_kernel", "true");

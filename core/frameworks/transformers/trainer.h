@@ -1,7 +1,6 @@
 #ifndef MESHPLAN_CORE_FRAMEWORKS_TRANSFORMERS_TRAINER_H_
 #define MESHPLAN_CORE_FRAMEWORKS_TRANSFORMERS_TRAINER_H_
 
-#include <cstdint>
 #include <string_view>
 
 #include "core/base/violations.h"

@@ -1,6 +1,5 @@
 #include "core/frameworks/transformers/transformers.h"
 
-#include <cstdint>
 #include <span>
 #include <string_view>
 

@@ -32,7 +32,8 @@ Dispatch ReadBalancedDispatch(ConfigReader& config,
                               const ConfigReader::Key& per_token_key) {
   Dispatch dispatch = ReadDispatch(config, count_key, count_if_absent,
                                    per_token_if_absent, per_token_key);
-  dispatch.balancing_loss = config.Number("router_aux_loss_coef", kUsualBalancingLoss);
+  dispatch.balancing_loss =
+      config.Number("router_aux_loss_coef", kUsualBalancingLoss);
   return dispatch;
 }
 
