@@ -56,6 +56,14 @@ struct Command::Parser {
   void Defer(std::function<void(CLI::App&)> add) {
     deferred.push_back(std::move(add));
   }
+  void DeferReader(const std::string& flag, Reader reader,
+                   const std::string& help,
+                   std::function<void(CLI::Option&)> finish) {
+    Defer([flag, read = Throwing(flag, std::move(reader)), help,
+           finish = std::move(finish)](CLI::App& own) {
+      finish(*own.add_option_function<std::string>(flag, read, help));
+    });
+  }
   void AddDeferred() {
     for (const auto& add : std::exchange(deferred, {})) add(*app);
   }
@@ -104,33 +112,30 @@ Command& Command::Field(const std::string& flag, Message& message,
     });
     return *this;
   }
-  Read(
+  parser_->DeferReader(
       flag,
       [&message, found](const std::string& text) {
         return SetField(message, *found, text);
       },
-      help, need);
-  parser_->Defer([found](CLI::App& app) {
-    app.get_options().back()->type_name(TypeNameOf(*found));
-  });
+      help,
+      [found, need](CLI::Option& option) {
+        option.required(need == kRequired)->type_name(TypeNameOf(*found));
+      });
   return *this;
 }
 
 Command& Command::Read(const std::string& flag, Reader reader,
                        const std::string& help, Need need) {
-  parser_->Defer([flag, read = Throwing(flag, std::move(reader)), help,
-                  need](CLI::App& app) {
-    app.add_option_function<std::string>(flag, read, help)
-        ->required(need == kRequired);
-  });
+  parser_->DeferReader(
+      flag, std::move(reader), help,
+      [need](CLI::Option& option) { option.required(need == kRequired); });
   return *this;
 }
 
 Command& Command::ReadEach(const std::string& flag, Reader reader,
                            const std::string& help) {
-  Read(flag, std::move(reader), help);
-  parser_->Defer(
-      [](CLI::App& app) { app.get_options().back()->trigger_on_parse(); });
+  parser_->DeferReader(flag, std::move(reader), help,
+                       [](CLI::Option& option) { option.trigger_on_parse(); });
   return *this;
 }
 
@@ -154,15 +159,13 @@ Command& Command::Texts(const std::string& flag,
 
 Command& Command::Integer(const std::string& flag, int64_t& value,
                           const std::string& help) {
-  Read(
+  parser_->DeferReader(
       flag,
       [&value](const std::string& text) -> absl::Status {
         MP_ASSIGN_OR_RETURN(value, ParseInteger(text));
         return absl::OkStatus();
       },
-      help);
-  parser_->Defer(
-      [](CLI::App& app) { app.get_options().back()->type_name("N"); });
+      help, [](CLI::Option& option) { option.type_name("N"); });
   return *this;
 }
 
